@@ -1,0 +1,63 @@
+"""Reduce any shape and strides to one axis and as few batch dimensions as there can be."""
+
+from collections.abc import Iterable, Sequence
+from math import inf, prod
+from typing import NamedTuple
+
+
+class Dim(NamedTuple):
+    size: int
+    strides: tuple[int, ...]  # In elements, for each input and then each output; 0 if broadcast.
+
+
+class Layout(NamedTuple):
+    axis: Dim
+    batch: tuple[Dim, ...]  # Never empty; in the first input's memory order, slowest first.
+
+    @property
+    def slices(self) -> int:
+        return prod(dim.size for dim in self.batch)
+
+    @property
+    def is_columns(self) -> bool:
+        """Whether neighbouring slices lie closer in the first input than a slice's entries."""
+        return _distance(self.batch[-1].strides[0]) < _distance(self.axis.strides[0])
+
+
+def arrange(
+    shape: Sequence[int], axes: Sequence[int], strides: Sequence[Sequence[int]]
+) -> Layout | None:
+    """None if the axes cannot be walked as one. `strides` has a row for each operand."""
+    dims = [Dim(size, tuple(row[i] for row in strides)) for i, size in enumerate(shape)]
+    order = memory_order(strides[0])
+    single = [Dim(1, (0,) * len(strides))]
+    axis = _joined(dims[i] for i in order if i in axes) or single
+    batch = _joined(dims[i] for i in order if i not in axes) or single
+    return Layout(axis[0], tuple(batch)) if len(axis) == 1 else None
+
+
+def memory_order(strides: Sequence[int]) -> list[int]:
+    """The dimensions from slowest to fastest."""
+    return sorted(range(len(strides)), key=lambda i: -_distance(strides[i]))
+
+
+def dense_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
+    strides, step = [0] * len(shape), 1
+    for i in reversed(order):
+        strides[i], step = step, step * max(shape[i], 1)
+    return tuple(strides)
+
+
+def _distance(stride: int) -> float:
+    return abs(stride) or inf  # Nothing is gained by walking a broadcast dimension first.
+
+
+def _joined(dims: Iterable[Dim]) -> list[Dim]:
+    joined: list[Dim] = []
+    for dim in dims:
+        if dim.size == 1:
+            continue
+        if joined and joined[-1].strides == tuple(s * dim.size for s in dim.strides):
+            dim = Dim(joined.pop().size * dim.size, dim.strides)
+        joined.append(dim)
+    return joined
