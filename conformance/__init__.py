@@ -1,0 +1,1 @@
+"""Judge a softmax, unisoftmax's or anyone's, on each array library."""

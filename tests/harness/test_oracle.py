@@ -1,0 +1,158 @@
+"""The wide oracle against mpmath, and its judgement of results."""
+
+import math
+
+import numpy as np
+import pytest
+
+from conformance import exact, oracle
+
+inf, nan = np.inf, np.nan
+FLOATS = ["float16", "float32", "float64"]
+
+
+def slices(dtype):
+    rng = np.random.default_rng(0)
+    for length in (1, 2, 3, 7, 33):
+        for spread, offset in [(1e-3, 0), (0.3, -1), (3, 0), (30, 100), (150, -1000)]:
+            yield (rng.normal(offset, spread, length)).astype(dtype), rng
+
+
+def assert_negligible(expected, values):
+    """The oracle's own error is under a fiftieth of the bound that it enforces."""
+    truth = exact.with_values(expected, values)
+    error = (expected.value - truth.value) + (expected.residual - truth.residual)
+    assert (np.abs(error) <= expected.bound / 50).all()
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("temperature", [1.0, 0.7, 1e-3, 300.0])
+def test_distributions_and_their_backwards_match_mpmath(dtype, temperature):
+    for x, rng in slices(dtype):
+        grad = rng.normal(size=x.shape).astype(dtype)
+        for name, dead in (("softmax", 0), ("log_softmax", -inf)):
+            expected = getattr(oracle, name)(x, temperature=temperature)
+            assert_negligible(expected, getattr(exact, name)(x, temperature))
+            with np.errstate(over="ignore"):
+                y = expected.value.astype(dtype)
+            arrays = grad[y != dead], y[y != dead]
+            assert_negligible(
+                getattr(oracle, f"{name}_backward")(*arrays, temperature=temperature),
+                getattr(exact, f"{name}_backward")(*arrays, temperature),
+            )
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_reductions_and_their_backwards_match_mpmath(dtype):
+    for x, rng in slices(dtype):
+        grad = np.array(-1.5, dtype)
+        assert_negligible(oracle.logsumexp(x), exact.logsumexp(x))
+        assert_negligible(oracle.logsumexp_backward(grad, x), exact.logsumexp_backward(grad, x))
+        soft = rng.random(len(x)).astype(dtype)
+        labels = [(label, np.eye(len(x))[label]) for label in (x.argmax(), x.argmin())]
+        for target, weights in [(soft, soft), *labels]:
+            assert_negligible(oracle.cross_entropy(x, target), exact.cross_entropy(x, weights))
+            assert_negligible(
+                oracle.cross_entropy_backward(grad, x, target),
+                exact.cross_entropy_backward(grad, x, weights),
+            )
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_jacobian_matches_mpmath(dtype):
+    for x, _ in slices(dtype):
+        y = oracle.softmax(x[:7]).value.astype(dtype)
+        assert_negligible(oracle.softmax_jacobian(y), exact.softmax_jacobian(y))
+
+
+def test_a_long_column_matches_mpmath():
+    x = np.random.default_rng(1).normal(0, 2, (3001, 2))
+    expected = oracle.logsumexp(x, 0)
+    assert_negligible(expected, [*exact.logsumexp(x[:, 0]), *exact.logsumexp(x[:, 1])])
+
+
+@pytest.mark.parametrize(
+    "x",
+    [np.array([2**60, 2**60 + 1]), np.array([2**64 - 3, 2**64 - 1], "uint64"), np.int8([-99, 99])],
+)
+def test_integers_are_subtracted_exactly(x):
+    assert_negligible(oracle.softmax(x), exact.softmax(x))
+
+
+def test_parameter_gradients_match_finite_differences():
+    rng = np.random.default_rng(2)
+    x, grad, step = rng.normal(size=(3, 5)), rng.normal(size=(3, 5)), 1e-6
+    temperature = np.array([[0.5], [1.0], [2.0]])
+    y = oracle.softmax(x, temperature=temperature).value
+    dx = oracle.softmax_backward(grad, y, temperature=temperature)
+    above, below = (oracle.softmax(x, temperature=temperature + h).value for h in (step, -step))
+    np.testing.assert_allclose(
+        oracle.temperature_gradient(dx, x, temperature=temperature).value,
+        ((above - below) * grad).sum(1, keepdims=True) / (2 * step),
+        rtol=1e-6,
+    )
+    np.testing.assert_allclose(
+        oracle.target_gradient(grad[:, 0], x).value[:, 2],
+        grad[:, 0] * oracle.cross_entropy(x, np.full(3, 2)).value,
+        rtol=1e-14,
+    )
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1, (0, 2), (2, 1), None])
+def test_axes_mean_what_they_do_in_numpy(axis):
+    x = np.random.default_rng(3).normal(size=(3, 4, 5))
+    totals = np.exp(x).sum(axis, keepdims=True)
+    np.testing.assert_allclose(oracle.softmax(x, axis).value, np.exp(x) / totals, rtol=1e-14)
+    np.testing.assert_allclose(
+        oracle.logsumexp(x, axis, keepdims=True).value, np.log(totals), rtol=1e-14
+    )
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_special_values(dtype):
+    x = np.array([[0, -inf], [-inf, -inf], [nan, 0], [inf, 0], [inf, nan]], dtype)
+    spoiled = [[nan, nan]] * 3
+    np.testing.assert_array_equal(oracle.softmax(x).value, [[1, 0], [0, 0], *spoiled])
+    np.testing.assert_array_equal(oracle.log_softmax(x).value, [[0, -inf], [-inf, -inf], *spoiled])
+    np.testing.assert_array_equal(oracle.logsumexp(x).value, [0, -inf, nan, inf, nan])
+    np.testing.assert_array_equal(oracle.logsumexp(x[:, :0]).value, [-inf] * 5)
+    losses = oracle.cross_entropy(x, [1, 7, 7, 1, 2], ignore_index=7)
+    np.testing.assert_array_equal(losses.value, [inf, 0, 0, nan, nan])
+
+
+def test_the_bounds_are_the_documented_ones():
+    x, u = np.float32([3, 1, 0]), 2.0**-23
+    d = 3.0 - x.astype(float)
+    y = np.exp(-d) / np.exp(-d).sum()
+    mean = (y * d)[1:].sum() / y[1:].sum()
+    for expected, bound in [
+        (oracle.softmax(x), (8 + 2 * d + 2 * mean) * u * y),
+        (oracle.log_softmax(x), (8 + 2 * mean) * u * -np.log(y)),
+        (oracle.logsumexp(x), (2 * 3 + (8 + 2 * mean) * -np.log(y[0])) * u),
+    ]:
+        np.testing.assert_allclose(expected.bound, bound, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "fault"),
+    [
+        ([0, 0], [0.5, 0.5 + 9 * 2.0**-24], "entry (1,) is"),
+        ([0, -inf], [1, 1e-44], "entry (1,) is"),
+        ([0, nan], [1, nan], "entry (0,) is 1.0, not nan"),
+        ([0, 0], [0.5, nan], "entry (1,) is nan"),
+        ([0, -80], [1 + 40 * 2.0**-23, math.exp(-80)], "sums to 1 +"),
+        ([0, 0], [[0.5, 0.5]], "the shape is (1, 2)"),
+    ],
+)
+def test_wrong_results_are_named(x, y, fault):
+    with pytest.raises(AssertionError) as caught:
+        oracle.softmax(np.float32(x)).check(np.float32(y))
+    assert fault in str(caught.value)
+
+
+def test_what_the_contract_leaves_open_is_accepted():
+    for masked in (0, nan):
+        assert not oracle.softmax(np.float32([nan, -inf])).judge(np.float32([nan, masked])).fault
+    beyond = oracle.log_softmax(np.float16([60000, -60000]))
+    assert not beyond.judge(np.float16([0, -inf])).fault
+    assert beyond.judge(np.float16([0, -65504])).fault
