@@ -36,7 +36,7 @@ class Backend:
     name: str
     layouts: tuple[str, ...] = ("contiguous",)
     ways: tuple[str, ...] = ()
-    """How it can differentiate: "eager", "functional" (`torch.func`, `jax.vmap`), "compiled"."""
+    """How it differentiates: eager, forward, functional (`torch.func`, `vmap`), compiled."""
     native: str | None = None
     """The subject that is this library's own softmax."""
     mutable = False
@@ -161,7 +161,7 @@ class _Strict(Backend):
 
 class _Torch(Strided):
     layouts = tuple(layout for layout in PLACEMENTS if layout != "reversed")
-    ways = ("eager", "functional", "compiled")
+    ways = ("eager", "forward", "functional", "compiled")
     native = "torch"
 
     def __init__(self, name: str, device: str) -> None:
@@ -226,7 +226,7 @@ class _Torch(Strided):
 
 class _Jax(Backend):
     name = "jax"
-    ways = ("eager", "functional", "compiled")
+    ways = ("eager", "forward", "functional", "compiled")
     native = "jax"
     costly_shapes = True
 
@@ -333,7 +333,7 @@ class _Dask(Backend):
 class _TensorFlow(Backend):
     name = "tensorflow"
     layouts = ("contiguous", "variable")
-    ways = ("eager", "compiled")
+    ways = ("eager", "forward", "compiled")
     native = "keras"
 
     def __init__(self) -> None:

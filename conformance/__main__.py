@@ -1,0 +1,93 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import backends, subjects
+from ._page import to_html
+from ._report import Report
+from .checks import LEVELS
+from .runner import Plan
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    try:
+        from . import _terminal, exact  # noqa: F401
+    except ImportError as error:
+        parser.exit(2, f"{error}: the command needs the extra `conformance` (rich and mpmath)\n")
+    if ":" in options.subject:
+        sys.path.insert(0, os.getcwd())  # As `python -m` does, and an installed script does not.
+    start = time.perf_counter()
+    try:
+        plan = Plan.of(options.subject, options.backend, options.level, options.check)
+    except (ValueError, backends.Unavailable) as error:
+        parser.error(str(error))
+    records = _terminal.run_with_progress(plan)
+    report = Report(plan, options.level, records, time.perf_counter() - start)
+    for path, render in (options.json, Report.to_json), (options.html, to_html):
+        if path:
+            path.write_text(render(report), encoding="utf-8")
+    _terminal.show(report)
+    if report.exit_status == 2:
+        print("No check ran.", file=sys.stderr)
+    return report.exit_status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="unisoftmax-conformance",
+        description="Check a softmax against its error bounds, and that back ends agree.",
+        epilog="Exit status: 0 all passed; 1 a check failed; 2 wrong usage, a named back end that "
+        "cannot run, or no check ran.",
+    )
+    parser.add_argument(
+        "--backend",
+        action="append",
+        choices=backends.NAMES,
+        metavar="NAME",
+        help=f"one of {', '.join(backends.NAMES)}; may be repeated (default: all that can run)",
+    )
+    parser.add_argument(
+        "--subject",
+        default=subjects.DEFAULT,
+        metavar="NAME|MODULE:FUNCTION",
+        help=f"one of {', '.join(subjects.NAMES)}, or a softmax called as f(x, axis) "
+        "(default: unisoftmax, on both of its paths)",
+    )
+    parser.add_argument(
+        "--level",
+        choices=LEVELS,
+        default="full",
+        help="core is what any softmax owes its users; full, the default, is unisoftmax's contract",
+    )
+    parser.add_argument(
+        "--check",
+        action="append",
+        metavar="PATTERN",
+        help="run only the checks that match, such as 'axes.*'; may be repeated",
+    )
+    parser.add_argument("--json", type=_writable, metavar="FILE", help="write every record")
+    parser.add_argument("--html", type=_writable, metavar="FILE", help="write a page with a plot")
+    return parser
+
+
+def _writable(name: str) -> Path:
+    """Refuse a bad path before the run, not after it."""
+    path = Path(name)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"{name} is not a file in an existing folder")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"{name} is not writable")
+    return path
+
+
+if __name__ == "__main__":
+    sys.exit(main())

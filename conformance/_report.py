@@ -1,0 +1,122 @@
+"""A run's records, arranged as every report shows them."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import Counter
+from dataclasses import dataclass, fields
+from typing import Any
+
+from ._record import Record, Status
+from .runner import Plan
+from .subjects import PORTABLE
+
+
+@dataclass(frozen=True)
+class Report:
+    plan: Plan
+    level: str
+    records: list[Record]
+    seconds: float
+
+    @property
+    def title(self) -> str:
+        return f"Conformance of {self.plan.subject.name}, level {self.level}"
+
+    @property
+    def columns(self) -> dict[str, list[Record]]:
+        """For each back end and path that ran, a record for every check."""
+        columns: dict[str, list[Record]] = {}
+        for record in self._present:
+            columns.setdefault(label(record), []).append(record)
+        return columns
+
+    @property
+    def rows(self) -> list[tuple[Record, ...]]:
+        return list(zip(*self.columns.values(), strict=True))
+
+    @property
+    def failures(self) -> list[Record]:
+        return [record for record in self.records if record.failed]
+
+    @property
+    def notes(self) -> list[str]:
+        """What the matrix does not show."""
+        notes = [
+            f"{record.backend}: {record.status}: {record.detail}"
+            for record in self.records
+            if record.backend in self.plan.absent and record.check == self.plan.checks[0].name
+        ]
+        between = {check.name for check in self.plan.checks if check.compares_backends}
+        compared = [r for r in self.records if r.check in between and r.ulps is not None]
+        notes += [
+            f"{name}: back ends differ by at most {max(ulps):.3g} ulps"
+            for name in sorted(between, reverse=True)
+            if (ulps := [record.ulps or 0.0 for record in compared if record.check == name])
+        ]
+        return notes
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = Counter(record.status for record in self._present)
+        return {status.value: counts[status] for status in Status}
+
+    @property
+    def summary(self) -> str:
+        counts = ", ".join(f"{count} {status}" for status, count in self.counts.items())
+        return f"{counts} in {self.seconds:.1f} s"
+
+    @property
+    def exit_status(self) -> int:
+        if self.failures:
+            return 1
+        return 0 if any(record.ran for record in self.records) else 2
+
+    def to_json(self) -> str:
+        document = {
+            "subject": self.plan.subject.name,
+            "level": self.level,
+            "exit_status": self.exit_status,
+            "seconds": self.seconds,
+            "counts": self.counts,
+            "left_out": {backend: str(why) for backend, why in self.plan.absent.items()},
+            "records": [_plain(record) for record in self.records],
+        }
+        return json.dumps(document, indent=1, allow_nan=False)
+
+    @property
+    def _present(self) -> list[Record]:
+        return [record for record in self.records if record.backend not in self.plan.absent]
+
+
+def label(record: Record) -> str:
+    return f"{record.backend} portable" if record.subject == PORTABLE else record.backend
+
+
+def path_of(column: list[Record]) -> str:
+    """The path that a column's calls took, with the count of checks that strayed from it."""
+    paths = Counter(record.path for record in column if record.path)
+    if len(paths) < 2:
+        return "".join(paths)
+    return f"fused in {paths['fused']} of {paths.total()}"
+
+
+def cell(record: Record) -> str:
+    """A record in a word or two. A pass shows its largest error, as a share of the bound."""
+    if record.status is not Status.PASSED:
+        return "FAILED" if record.failed else record.status.value
+    if record.ulps is not None:
+        return f"ok {record.ulps:.0f} ulp" if record.ulps < 1e4 else "ok >1e4 ulp"
+    return "ok" if record.worst is None else f"ok {record.worst:.0%}"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return "inf"  # JSON has no such number.
+    if hasattr(value, "__dataclass_fields__"):
+        names = [field.name for field in fields(value) if field.name != "call"]
+        return {name: _plain(getattr(value, name)) for name in names}
+    return value

@@ -1,0 +1,113 @@
+"""Code that reproduces a failure, with the input cut down and written out where it can be."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ._call import PARAMETERS, Call
+from ._column import Column
+from ._formats import Array
+from ._record import Failure
+from ._slices import Slices
+from ._trial import Trial, WrongValue
+
+_MOST_NUMBERS = 72  # In one literal.
+
+
+def for_check(check: str, subject: str, backends: Sequence[str]) -> str:
+    return (
+        f"from {__package__} import run\n\n"
+        f"for record in run({subject!r}, {list(backends)!r}, checks=[{check!r}]):\n"
+        "    assert not record.failed, record.detail  # The input is in record.call.arguments.\n"
+    )
+
+
+def for_call(column: Column, failure: Failure) -> str | None:
+    """A `verify` of the failed call, or None if its arrays are too large to write out."""
+    if failure.call is None:
+        return None
+    call = _shrunk(column, failure.call, failure.index if isinstance(failure, WrongValue) else ())
+    values = {**call.arguments, **call.manner}
+    if column.backend.name != "jax":
+        values.pop("x64", None)
+    arrays = {name: array for name, array in values.items() if isinstance(array, np.ndarray)}
+    literals = {name: _literal(array) for name, array in arrays.items()}
+    if None in literals.values():
+        return None
+    passed = [
+        name
+        if name in PARAMETERS[call.function]
+        else f"{name}={name if name in arrays else repr(value)}"
+        for name, value in values.items()
+    ]
+    passed += [f"subject={column.subject.name!r}", f"backend={column.backend.name!r}"]
+    has_bfloat16 = any(array.dtype.name == "bfloat16" for array in arrays.values())
+    return (
+        "import ml_dtypes\n" * has_bfloat16
+        + f"import numpy as np\nfrom {__package__} import verify\n\n"
+        + "".join(f"{name} = {literal}\n" for name, literal in literals.items())
+        + f"verify({call.function!r}, {', '.join(passed)})\n"
+    )
+
+
+def _shrunk(column: Column, call: Call, index: tuple[int, ...]) -> Call:
+    """The slice that holds the wrong entry, then halves of it, for as long as the call fails."""
+
+    def fails(candidate: Call) -> bool:
+        trial = Trial(column)
+        trial.verify_call(candidate)
+        return bool(trial.failures)
+
+    shape = np.shape(call.arguments[call.main])
+    aligned = all(array.shape == shape for array in call.arrays.values())
+    if (
+        not aligned
+        or not shape
+        or 0 in shape
+        or call.cotangent is not None
+        or "axis" not in call.arguments
+    ):
+        return call
+    slices = Slices(shape, call.axis)
+    if len(index) == len(shape):
+        index = tuple(position for k, position in enumerate(index) if k not in slices.axes)
+    row = np.ravel_multi_index(index, slices.reduced_shape) if index else 0
+    whole = {name: slices.rows(array)[row] for name, array in call.arrays.items()}
+
+    def part(start: int, stop: int) -> Call:
+        arrays = {name: array[start:stop] for name, array in whole.items()}
+        return replace(call, arguments={**call.arguments, **arrays, "axis": -1})
+
+    start, stop = 0, slices.length
+    if not fails(part(start, stop)):
+        return call
+    # A backward's `y` must stay a whole distribution.
+    while stop - start > 3 and call.main == "x":
+        middle = (start + stop) // 2
+        if fails(part(start, middle)):
+            stop = middle
+        elif fails(part(middle, stop)):
+            start = middle
+        else:
+            break
+    return part(start, stop)
+
+
+def _literal(array: Array) -> str | None:
+    flat = array.ravel()
+    if flat.size <= _MOST_NUMBERS:
+        code = _vector(flat)
+    else:
+        starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
+        if len(starts) > _MOST_NUMBERS // 2:
+            return None
+        code = f"{_vector(flat[starts])}.repeat({np.diff(starts, append=flat.size).tolist()})"
+    return code if array.ndim == 1 else f"{code}.reshape({array.shape})"
+
+
+def _vector(flat: Array) -> str:
+    numbers = ", ".join(map(str, flat)).replace("inf", "np.inf").replace("nan", "np.nan")
+    return f"np.array([{numbers}], {flat.dtype.name!r})"

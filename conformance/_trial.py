@@ -1,0 +1,174 @@
+"""What a check works with: it asks for calls, and the trial judges them and keeps the score."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import oracle
+from ._call import Call
+from ._column import Column, Outcome
+from ._expected import Expected, worst
+from ._formats import FORMATS, Array
+from ._record import Failure, Measurement, NotOffered, NotRun
+from ._slices import Slices
+from .subjects import PORTABLE
+
+T = TypeVar("T")
+
+
+class WrongValue(Failure):
+    def __init__(self, fault: str, call: Call, index: tuple[int, ...]) -> None:
+        super().__init__(fault, call)
+        self.index = index
+
+
+class Trial:
+    """One check on one column. A failed case does not stop the others."""
+
+    def __init__(
+        self,
+        column: Column,
+        others: Sequence[Column] = (),
+        memory: dict[Any, Any] | None = None,
+        *,
+        x64: bool = False,
+    ) -> None:
+        self.column, self.subject, self.backend = column, column.subject, column.backend
+        self.others = others
+        self.memory = {} if memory is None else memory
+        """Shared by the columns of one check, so that each true value is computed once."""
+        self._x64 = x64
+        self.cases = 0
+        self.failures: list[Failure] = []
+        self.verified: Failure | None = None
+        """The first failure, if `verify` alone reproduces it."""
+        self.omissions: list[NotOffered | NotRun] = []
+        self.fused: set[bool] = set()
+        self.measurements: list[Measurement] = []
+        self.differences: list[tuple[float, float]] = []
+        """For each comparison of two results: the share of its bound, and ulps."""
+
+    @contextlib.contextmanager
+    def case(self) -> Iterator[None]:
+        """Count the block as one case, and note how it ends."""
+        try:
+            yield
+        except (NotOffered, NotRun) as omission:
+            self.omissions.append(omission.with_traceback(None))
+            return
+        except Failure as failure:
+            self.failures.append(failure)
+        self.cases += 1
+
+    def verify(self, function: str, /, *arrays: Any, **keywords: Any) -> None:
+        """One case: make a call, and hold its result and gradients against the oracle."""
+        self.verify_call(Call.of(function, *arrays, **keywords))
+
+    def verify_call(self, call: Call) -> None:
+        call = replace(call, x64=call.x64 or self._x64)
+        is_first = not self.failures
+        with self.case():
+            outcome = self.execute(call)
+            self.hold(call, outcome.result, self.expected(call, outcome.default_float))
+            expected = _expected_gradients(call, outcome.result) if outcome.gradients else {}
+            for name, gradient in outcome.gradients.items():
+                self.hold(call, gradient, expected[name], f"gradient to {name}")
+        if is_first and self.failures:
+            self.verified = self.failures[0]
+
+    def execute(self, call: Call, *, warn: bool = False) -> Outcome:
+        """Make a call. With `warn`, a warning or a floating-point flag is a failure."""
+        outcome = self.column.execute(replace(call, x64=call.x64 or self._x64), warn)
+        if outcome.fused is not None:
+            self.fused.add(outcome.fused)
+        return outcome
+
+    def result(self, function: str, /, *arrays: Any, **keywords: Any) -> Array:
+        return self.execute(Call.of(function, *arrays, **keywords)).result
+
+    def expected(self, call: Call, default_float: str = "float64") -> Expected:
+        arguments = {key: value for key, value in call.arguments.items() if key != "dim"}
+        if "dim" in call.arguments:
+            arguments["axis"] = call.axis
+        if np.asarray(arguments[call.main]).dtype.name not in FORMATS:
+            arguments.setdefault("dtype", default_float)
+        key = Call(call.function, arguments).digest()
+        if key not in self.memory:
+            self.memory[key] = call.applier(getattr(oracle, call.function))(arguments)
+        expected: Expected = self.memory[key]
+        return expected
+
+    def hold(self, call: Call, actual: Array, expected: Expected, what: str = "") -> None:
+        """Fail unless `actual` is within the bound."""
+        verdict = expected.judge(actual)
+        length = Slices(np.shape(call.arguments[call.main]), call.axis).length
+        name = f"{call.function} {what}".strip()
+        self.measurements.append(Measurement(name, expected.dtype, length, verdict.ratio))
+        if verdict.fault:
+            raise WrongValue(f"{what and what + ': '}{verdict.fault}", call, verdict.index)
+
+    @np.errstate(all="ignore")
+    def agree(self, call: Call, ours: Array, theirs: Array, expected: Expected, whose: str) -> None:
+        """Fail if two results differ by more than twice the bound."""
+        self.require(ours.shape == theirs.shape == expected.value.shape, "a shape is wrong", call)
+        a, b = ours.astype(np.float64), theirs.astype(np.float64)
+        open_to_either = expected.either | np.isinf(expected.bound)
+        same = (a == b) | np.isnan(a) & np.isnan(b) | open_to_either
+        difference = np.where(same, 0.0, np.abs(a - b))
+        ratio, index = worst(difference, 2 * expected.bound)
+        kind, size = FORMATS[expected.dtype], np.abs(expected.value)
+        # Near the subnormals a library may flush to zero, so ulps say nothing there.
+        ulps, _ = worst(np.where(size < kind.tiny / kind.eps, 0, difference), kind.spacing(size))
+        self.differences.append((ratio, ulps))
+        if ratio > 1:
+            fault = f"entry {index} is {float(a[index])!r}, but {float(b[index])!r} {whose}"
+            raise Failure(f"{fault}: {2 * ratio:.3g} times the bound", call)
+
+    def require(self, condition: Any, fault: str, call: Call | None = None) -> None:
+        if not condition:
+            raise Failure(fault, call)
+
+    def needs_contract(self, what: str) -> None:
+        """End the case unless the subject claims the whole of unisoftmax's contract."""
+        if self.subject.features is not None:
+            raise NotOffered(what)
+
+    def sample(self, sweep: Sequence[T], count: int) -> Sequence[T]:
+        """The whole sweep, or about `count` of it where every new shape is compiled or planned."""
+        if not self.backend.costly_shapes:
+            return sweep
+        return sweep[:: -(-len(sweep) // count)]
+
+    @property
+    def ways(self) -> list[str]:
+        """Eager, and the back end's transformations. Those never run a generated kernel, so they
+        are left to the default subject if it is in the same run."""
+        repeated = self.subject.name == PORTABLE and any(
+            other.backend is self.backend for other in self.others
+        )
+        transformed = () if repeated else ("functional", "compiled")
+        return ["eager", *(way for way in transformed if way in self.backend.ways)]
+
+
+def _expected_gradients(call: Call, result: Array) -> dict[str, Expected]:
+    arguments = dict(call.arguments)
+    x, cotangent = arguments.pop("x"), call.cotangent
+    backward = getattr(oracle, f"{call.function}_backward")
+    place = {"axis": call.axis, "mask": arguments.get("mask")}
+    if call.function in ("softmax", "log_softmax"):
+        temperature = arguments.get("temperature", 1.0)
+        to_x = backward(cotangent, result, call.axis, temperature=temperature, dtype=x.dtype)
+        if "temperature" not in call.learned:
+            return {"x": to_x}
+        to_temperature = oracle.temperature_gradient(to_x, x, **place, temperature=temperature)
+        return {"x": to_x, "temperature": to_temperature}
+    targets = [arguments.pop("target")] if "target" in arguments else []
+    to_x = backward(cotangent, x, *targets, **{**arguments, "dtype": x.dtype})
+    if "target" not in call.learned:
+        return {"x": to_x}
+    return {"x": to_x, "target": oracle.target_gradient(cotangent, x, **place)}

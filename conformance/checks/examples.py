@@ -1,0 +1,37 @@
+"""Worked examples from public tutorials, against the results that they print."""
+
+from __future__ import annotations
+
+import json
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+from .._call import Call
+from .._trial import Trial
+from ._registry import check
+
+
+def _examples() -> Any:
+    return json.loads(resources.files(__package__).joinpath("examples.json").read_text())
+
+
+@check("examples.tutorials", "The results that tutorials print, to their last digit.", "core")
+def tutorials(trial: Trial) -> None:
+    for example in _examples()["cases"]:
+        with trial.case():
+            x, printed = np.array(example["x"], np.float64), np.array(example["y"])
+            x = x if x.shape[example["axis"]] == 3 else x.astype(np.float32)
+            y = trial.execute(call := Call.of("softmax", x, axis=example["axis"])).result
+            # The tolerance is absolute because it is the rounding of the printed digits.
+            matches = y.shape == printed.shape and (np.abs(y - printed) <= example["atol"]).all()
+            trial.require(matches, f"{example['name']}: {y.tolist()}, not {example['y']}", call)
+
+
+@check("examples.image", "Over the channels of a uint8 image, it is the softmax of each pixel.")
+def image(trial: Trial) -> None:
+    example = _examples()["chw_image"]
+    channels = np.array(example["x"], np.uint8).reshape(example["shape"])
+    trial.verify("softmax", channels, axis=0)
+    trial.verify("softmax", channels.reshape(3, -1).T, axis=-1)

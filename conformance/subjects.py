@@ -1,0 +1,173 @@
+"""What is judged: unisoftmax, a library's own functions, or anyone's `f(x, axis)`."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import pkgutil
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .backends import Function, Unavailable
+
+__all__ = ["NAMES", "Subject", "load"]
+
+DEFAULT = "unisoftmax"
+PORTABLE = "unisoftmax-portable"
+
+_ANY_AXES = frozenset({"a tuple of axes", "axis=None"})
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    name: str
+    functions: Mapping[str, Function]
+    """By unisoftmax's names, and taking its arguments."""
+    features: Mapping[str, frozenset[str]] | None = None
+    """The options that each function takes beside an integer axis. None means all of them."""
+    backends: tuple[str, ...] | None = None
+    """The back ends that it serves. None means that it may serve any."""
+    scope: Callable[[], AbstractContextManager[Any]] = field(default=contextlib.nullcontext)
+    explain: Function | None = None
+
+    def lacks(self, function: str, features: set[str]) -> str | None:
+        """The first thing that this call needs and the subject does not offer."""
+        if function not in self.functions:
+            return function
+        missing = set() if self.features is None else features - self.features[function]
+        return f"{function} with {min(missing)}" if missing else None
+
+
+def _unisoftmax() -> Subject:
+    library = importlib.import_module("unisoftmax")
+    forwards = ["softmax", "log_softmax", "logsumexp", "cross_entropy"]
+    names = [*forwards, *(f"{name}_backward" for name in forwards), "softmax_jacobian"]
+    functions = {name: getattr(library, name) for name in names}
+    return Subject(DEFAULT, functions, explain=library.explain)
+
+
+def _portable() -> Subject:
+    return replace(_unisoftmax(), name=PORTABLE, scope=importlib.import_module(DEFAULT).portable)
+
+
+def _peer(
+    name: str, backends: tuple[str, ...], **offers: tuple[Function, frozenset[str]]
+) -> Subject:
+    functions = {key: function for key, (function, _) in offers.items()}
+    return Subject(
+        name, functions, {key: features for key, (_, features) in offers.items()}, backends
+    )
+
+
+def _renamed(function: Function, *, axis: str = "axis", **names: str) -> Function:
+    """A peer's function under our keywords, and along the last axis unless told otherwise."""
+    names["axis"] = axis
+
+    def call(x: Any, **options: Any) -> Any:
+        given = {"axis": -1, **options}
+        return function(x, **{names.get(key, key): value for key, value in given.items()})
+
+    return call
+
+
+def _scipy_like(name: str, module: str, backend: str) -> Subject:
+    special = importlib.import_module(module)
+    return _peer(
+        name,
+        (backend,),
+        softmax=(_renamed(special.softmax), _ANY_AXES),
+        log_softmax=(_renamed(special.log_softmax), _ANY_AXES),
+        logsumexp=(_renamed(special.logsumexp), _ANY_AXES | {"keepdims"}),
+    )
+
+
+def _torch() -> Subject:
+    torch = importlib.import_module("torch")
+
+    def cross_entropy(x: Any, target: Any, axis: int = -1, ignore_index: int = -100) -> Any:
+        logits = x.movedim(axis, -1)
+        flat = (
+            target.movedim(axis, -1).reshape(-1, logits.shape[-1])
+            if target.is_floating_point()
+            else target.reshape(-1).long()
+        )
+        return torch.nn.functional.cross_entropy(
+            logits.reshape(-1, logits.shape[-1]), flat, ignore_index=ignore_index, reduction="none"
+        ).reshape(logits.shape[:-1])
+
+    return _peer(
+        "torch",
+        ("torch", "torch-cuda"),
+        softmax=(_renamed(torch.softmax, axis="dim"), frozenset({"dtype"})),
+        log_softmax=(_renamed(torch.log_softmax, axis="dim"), frozenset({"dtype"})),
+        logsumexp=(
+            _renamed(torch.logsumexp, axis="dim", keepdims="keepdim"),
+            frozenset({"a tuple of axes", "keepdims"}),
+        ),
+        cross_entropy=(cross_entropy, frozenset({"ignore_index"})),
+    )
+
+
+def _jax() -> Subject:
+    nn, masked = importlib.import_module("jax.nn"), _ANY_AXES | {"mask"}
+    return _peer(
+        "jax",
+        ("jax",),
+        softmax=(_renamed(nn.softmax, mask="where"), masked),
+        log_softmax=(_renamed(nn.log_softmax, mask="where"), masked),
+        logsumexp=(_renamed(nn.logsumexp, mask="where"), masked | {"keepdims"}),
+    )
+
+
+def _keras() -> Subject:
+    keras = importlib.import_module("keras")
+
+    def softmax(x: Any, axis: Any = -1, mask: Any = None) -> Any:
+        dtype = x.dtype.name if x.dtype.is_floating else None
+        return keras.layers.Softmax(axis, dtype=dtype)(x, mask=mask)
+
+    return _peer(
+        "keras",
+        ("tensorflow",),
+        softmax=(softmax, frozenset({"a tuple of axes", "mask"})),
+        log_softmax=(_renamed(keras.ops.log_softmax), _ANY_AXES),
+        logsumexp=(_renamed(keras.ops.logsumexp), _ANY_AXES | {"keepdims"}),
+    )
+
+
+def _own(name: str, softmax: Any) -> Subject:
+    if not callable(softmax):
+        raise ValueError(f"{name} is a {type(softmax).__name__}, not a function f(x, axis)")
+    return Subject(name, {"softmax": lambda x, axis=-1: softmax(x, axis)}, {"softmax": _ANY_AXES})
+
+
+_SUBJECTS: dict[str, Callable[[], Subject]] = {
+    DEFAULT: _unisoftmax,
+    PORTABLE: _portable,
+    "scipy": functools.partial(_scipy_like, "scipy", "scipy.special", "numpy"),
+    "torch": _torch,
+    "jax": _jax,
+    "cupyx": functools.partial(_scipy_like, "cupyx", "cupyx.scipy.special", "cupy"),
+    "keras": _keras,
+}
+NAMES = tuple(_SUBJECTS)
+
+
+def load(subject: str | Function | Subject) -> Subject:
+    """The subject for a name, a `MODULE:FUNCTION`, or a function `f(x, axis)`."""
+    if isinstance(subject, Subject):
+        return subject
+    if not isinstance(subject, str):
+        named = subject if hasattr(subject, "__qualname__") else type(subject)
+        return _own(f"{named.__module__}:{named.__qualname__}", subject)
+    if subject not in _SUBJECTS and ":" not in subject:
+        choices = ", ".join(NAMES)
+        raise ValueError(f"no subject is called {subject!r}; give MODULE:FUNCTION or {choices}")
+    try:
+        found = _SUBJECTS[subject]() if subject in _SUBJECTS else pkgutil.resolve_name(subject)
+    except Exception as error:  # Importing runs the user's code, which may raise anything.
+        raise Unavailable(f"cannot load {subject}: {type(error).__name__}: {error}") from error
+    return found if isinstance(found, Subject) else _own(subject, found)
