@@ -51,7 +51,7 @@ class Pair:
         return self + -_pair(other)
 
     def __rsub__(self, other: Real) -> Pair:
-        return -self + other
+        return _pair(other) - self
 
     def __truediv__(self, other: Real) -> Pair:
         other = _pair(other)

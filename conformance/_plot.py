@@ -8,15 +8,16 @@ from html import escape
 
 from ._record import Record
 
-COLOURS = "#0072b2 #e69f00 #009e73 #cc79a7 #56b4e9 #d55e00 #8c6d31 #7b5cd6 #888888".split()
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c6d31", "#7b5cd6")
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 504, 34, 274
 _LOWEST, _HIGHEST = -2, 2  # Decades of error over bound. Points outside are drawn at the edge.
+_EDGES = {_LOWEST: "≤ ", _HIGHEST: "≥ "}
 _LONGEST = 6.2  # Decades of length.
 
 
 def colour(column: int) -> str:
-    return COLOURS[column % len(COLOURS)]
+    return _COLOURS[column % len(_COLOURS)]
 
 
 def error_plot(columns: Mapping[str, list[Record]], dtype: str) -> str:
@@ -27,14 +28,13 @@ def error_plot(columns: Mapping[str, list[Record]], dtype: str) -> str:
         parts.append(f'<path class="grid" d="M{x} {_TOP}V{_BOTTOM}"/>')
         parts.append(f'<text x="{x}" y="{_BOTTOM + 18}" text-anchor="middle">10{power}</text>')
     for decade in range(_LOWEST, _HIGHEST + 1):
-        y, edge = _y(10.0**decade), {_LOWEST: "≤ ", _HIGHEST: "≥ "}.get(decade, "")
+        y, tick = _y(10.0**decade), _EDGES.get(decade, "") + f"{10**decade:g}"
         parts.append(f'<path class="{"grid" if decade else "bound"}" d="M{_LEFT} {y}H{_RIGHT}"/>')
-        parts.append(
-            f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{edge}{10**decade:g}</text>'
-        )
+        parts.append(f'<text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{tick}</text>')
+    middle = (_LEFT + _RIGHT) / 2
     parts += [
         f'<text x="{_RIGHT}" y="{_y(1) - 5}" text-anchor="end">the bound</text>',
-        f'<text x="{(_LEFT + _RIGHT) / 2}" y="{_BOTTOM + 38}" text-anchor="middle">slice length</text>',
+        f'<text x="{middle}" y="{_BOTTOM + 38}" text-anchor="middle">slice length</text>',
         '<text transform="translate(12 154) rotate(-90)" text-anchor="middle">error / bound</text>',
     ]
     for number, (name, records) in enumerate(columns.items()):

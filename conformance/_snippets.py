@@ -77,23 +77,21 @@ def _shrunk(column: Column, call: Call, index: tuple[int, ...]) -> Call:
     row = np.ravel_multi_index(index, slices.reduced_shape) if index else 0
     whole = {name: slices.rows(array)[row] for name, array in call.arrays.items()}
 
-    def part(start: int, stop: int) -> Call:
-        arrays = {name: array[start:stop] for name, array in whole.items()}
+    def part(entries: slice | Array) -> Call:
+        arrays = {name: array[entries] for name, array in whole.items()}
         return replace(call, arguments={**call.arguments, **arrays, "axis": -1})
 
-    start, stop = 0, slices.length
-    if not fails(part(start, stop)):
+    if not fails(part(np.s_[:])):
         return call
-    # A backward's `y` must stay a whole distribution.
-    while stop - start > 3 and call.main == "x":
-        middle = (start + stop) // 2
-        if fails(part(start, middle)):
-            stop = middle
-        elif fails(part(middle, stop)):
-            start = middle
-        else:
+    # A backward's `y` must stay whole, and a part with nothing live may fail for another reason.
+    live = (whole[call.main] != -np.inf) & whole.get("mask", True)
+    kept = np.arange(slices.length)
+    while len(kept) > 3 and call.main == "x":
+        halves = (half for half in np.array_split(kept, 2) if live[half].any())
+        if (failing := next((half for half in halves if fails(part(half))), None)) is None:
             break
-    return part(start, stop)
+        kept = failing
+    return part(kept)
 
 
 def _literal(array: Array) -> str | None:

@@ -248,7 +248,7 @@ class _Jax(Backend):
     def transformed(self, function: Function, way: str) -> Function:
         if way == "functional":
             return _batch_of_one(self._jax.vmap, function)
-        return self._jax.jit(function) if way == "compiled" else function  # type: ignore[no-any-return]
+        return self._jax.jit(function) if way == "compiled" else function
 
     def vjp(
         self, function: Function, primals: Sequence[Any], grad: Any, way: str = "eager"
@@ -352,7 +352,7 @@ class _TensorFlow(Backend):
         return "float32"
 
     def transformed(self, function: Function, way: str) -> Function:
-        return self._tf.function(function, autograph=False) if way == "compiled" else function  # type: ignore[no-any-return]
+        return self._tf.function(function, autograph=False) if way == "compiled" else function
 
     def vjp(
         self, function: Function, primals: Sequence[Any], grad: Any, way: str = "eager"

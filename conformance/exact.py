@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-import mpmath
+import mpmath  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
 from ._expected import Expected

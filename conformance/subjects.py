@@ -88,15 +88,14 @@ def _torch() -> Subject:
     torch = importlib.import_module("torch")
 
     def cross_entropy(x: Any, target: Any, axis: int = -1, ignore_index: int = -100) -> Any:
-        logits = x.movedim(axis, -1)
-        flat = (
-            target.movedim(axis, -1).reshape(-1, logits.shape[-1])
-            if target.is_floating_point()
-            else target.reshape(-1).long()
+        def rows(array: Any) -> Any:
+            return torch.atleast_2d(array.movedim(axis, -1)).flatten(end_dim=-2)
+
+        flat = rows(target) if target.is_floating_point() else target.flatten().long()
+        losses = torch.nn.functional.cross_entropy(
+            rows(x), flat, ignore_index=ignore_index, reduction="none"
         )
-        return torch.nn.functional.cross_entropy(
-            logits.reshape(-1, logits.shape[-1]), flat, ignore_index=ignore_index, reduction="none"
-        ).reshape(logits.shape[:-1])
+        return losses.reshape(x.movedim(axis, -1).shape[:-1])
 
     return _peer(
         "torch",

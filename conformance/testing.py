@@ -35,7 +35,7 @@ def parametrize_with_checks(
 
     Examples
     --------
-    >>> @parametrize_with_checks("scipy", level="core", expected_failures={"sums.*": "naive sum"})
+    >>> @parametrize_with_checks("scipy", level="core", expected_failures={"*.sum": "naive sum"})
     ... def test_softmax(check):
     ...     check()
     """

@@ -94,7 +94,7 @@ def with_holes(x: Array) -> Array:
             position > 0,
             position == 0,
         ][k % 7]
-        row[holes & ~holes.all()] = -np.inf
+        row[holes & ~np.all(holes)] = -np.inf
     return x
 
 

@@ -95,10 +95,9 @@ def keras_layer(trial: Trial) -> None:
         raise NotRun("the layer takes TensorFlow tensors")
     trial.needs_contract("a default axis")
     layer = importlib.import_module("keras").layers.Softmax
+    keras = subjects.Subject("Keras's layer", {"softmax": lambda x: layer()(x)})
     for shape in (3,), (3, 3), (3, 3, 3), (3, 3, 3, 3), (3, 2, 1):
         with trial.case():
-            call = Call.of("softmax", x := normal(shape))
-            theirs = trial.backend.to_numpy(layer()(trial.backend.from_numpy(x)))
-            trial.agree(
-                call, trial.execute(call).result, theirs, trial.expected(call), "from Keras"
-            )
+            call = Call.of("softmax", normal(shape))
+            results = trial.execute(call).result, result_of(Column(keras, trial.backend), call)
+            trial.agree(call, *results, trial.expected(call), f"from {keras.name}")

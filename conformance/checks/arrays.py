@@ -160,7 +160,7 @@ def integers(trial: Trial) -> None:
         x = np.stack([steps, info.max - steps, info.min + steps, extremes])
         for function in FORWARDS[:3]:
             trial.verify(function, x, axis=-1)
-    trial.verify("cross_entropy", x, np.int32([0, 1, 2, 3]), axis=-1)
+    trial.verify("cross_entropy", x, np.array([0, 1, 2, 3], np.int32), axis=-1)
     trial.verify("softmax", x, axis=-1, mask=x < x.max(axis=1, keepdims=True))
     trial.verify("softmax", x % 2 == 0, axis=-1)
 

@@ -44,6 +44,8 @@ def refuses(
         try:
             trial.column.invoke(call, arguments)
         except Exception as error:
+            if trial.subject.features is not None and isinstance(error, NotImplementedError):
+                raise
             if trial.subject.features is None:
                 fits = all(isinstance(error, kind) for kind in kinds)
                 wanted = " and ".join(kind.__name__ for kind in kinds)

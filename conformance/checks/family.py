@@ -90,8 +90,10 @@ def bad_labels(trial: Trial) -> None:
 @check("cross_entropy.narrow_labels", "Labels are widened first, so class 256 is not class 0.")
 def narrow_labels(trial: Trial) -> None:
     x = normal((3, 300))
-    trial.verify("cross_entropy", x, np.uint8([0, 156, 255]), axis=-1, ignore_index=-100)
-    trial.verify("cross_entropy_backward", normal((3,)), x, np.int8([1, 43, 127]), axis=-1)
+    trial.verify("cross_entropy", x, np.array([0, 156, 255], np.uint8), axis=-1, ignore_index=-100)
+    trial.verify(
+        "cross_entropy_backward", normal((3,)), x, np.array([1, 43, 127], np.int8), axis=-1
+    )
 
 
 @check("softmax_jacobian.bound", "The diagonal is y times the sum of the others, not y (1 - y).")

@@ -38,7 +38,7 @@ def hidden_junk() -> tuple[Array, Array]:
     """Logits with the worst values behind their mask, and one slice that is all masked."""
     mask = with_holes(rows()) > -np.inf
     mask[4] = False
-    junk = np.resize(np.float32([np.nan, np.inf, 3e38, -np.inf, 0]), mask.shape)
+    junk = np.resize(np.array([np.nan, np.inf, 3e38, -np.inf, 0], np.float32), mask.shape)
     return np.where(mask, rows(), junk), mask
 
 

@@ -86,7 +86,7 @@ def _long_tail(length: int) -> Array:
 @pitfall("log_near_zero", "log_softmax([0, -30]) starts with -9.4e-14, not 0.")
 def log_near_zero() -> Iterator[Call]:
     yield Call.of("log_softmax", _single(0, -30), axis=-1)
-    yield Call.of("cross_entropy", _single(0, -30)[None], np.int32([0]), axis=-1)
+    yield Call.of("cross_entropy", _single(0, -30)[None], np.array([0], np.int32), axis=-1)
 
 
 @pitfall("logsumexp_near_zero", "logsumexp([0, -40]) is 4.2e-18, not 0.")
@@ -149,18 +149,18 @@ def bfloat16_sum() -> Iterator[Call]:
 
 @pitfall("unsigned", "uint8 differences wrap round.")
 def unsigned() -> Iterator[Call]:
-    yield Call.of("softmax", np.uint8([1, 2, 3]), axis=-1)
+    yield Call.of("softmax", np.array([1, 2, 3], np.uint8), axis=-1)
 
 
 @pitfall("integer_extremes", "int8 differences overflow, and int64 values collapse as floats.")
 def integer_extremes() -> Iterator[Call]:
-    yield Call.of("softmax", np.int8([-100, 100]), axis=-1)
-    yield Call.of("softmax", np.int64([2**60, 2**60 + 1]), axis=-1)
+    yield Call.of("softmax", np.array([-100, 100], np.int8), axis=-1)
+    yield Call.of("softmax", np.array([2**60, 2**60 + 1], np.int64), axis=-1)
 
 
 @pitfall("tiny_temperature", "Scaling before shifting overflows.")
 def tiny_temperature() -> Iterator[Call]:
-    yield Call.of("softmax", np.float16([8, 7]), axis=-1, temperature=1e-4)
+    yield Call.of("softmax", np.array([8, 7], np.float16), axis=-1, temperature=1e-4)
     yield Call.of("softmax", _single(1000.3, 999, 5), axis=-1, temperature=3e-8)
 
 
@@ -210,7 +210,7 @@ def batch_bits(trial: Trial) -> None:
                     raise NotRun("it is promised for whole rows on the fused paths")
                 for part in np.s_[:1], np.s_[-1:], np.s_[1:4]:
                     alone = trial.result(function, x[part], axis=-1)
-                    fault = f"rows {part.start}:{part.stop} have other bits alone"
+                    fault = f"the rows {range(count)[part]} have other bits alone"
                     trial.require(same_bits(alone, batch.result[part]), fault, call)
 
 

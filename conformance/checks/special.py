@@ -78,7 +78,7 @@ def _verify_with(trial: Trial, entries: object, value: float) -> None:
 def ignored_grad(trial: Trial) -> None:
     x = with_holes(rows())
     x[4] = -np.inf
-    junk = np.resize(np.float32([np.inf, -np.inf, np.nan, 1e30]), x.shape)
+    junk = np.resize(np.array([np.inf, -np.inf, np.nan, 1e30], np.float32), x.shape)
     for function in DISTRIBUTIONS:
         call = call_for(f"{function}_backward", x)
         trial.verify_call(changed(call, grad=np.where(x == -np.inf, junk, call.arguments["grad"])))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from conformance import exact, oracle
+from conformance.checks.pitfalls import PITFALLS
 
 inf, nan = np.inf, np.nan
 FLOATS = ["float16", "float32", "float64"]
@@ -156,3 +157,33 @@ def test_what_the_contract_leaves_open_is_accepted():
     beyond = oracle.log_softmax(np.float16([60000, -60000]))
     assert not beyond.judge(np.float16([0, -inf])).fault
     assert beyond.judge(np.float16([0, -65504])).fault
+
+
+@pytest.mark.parametrize(
+    ("name", "right"),
+    [
+        ("log_near_zero", 9.3576e-14),
+        ("logsumexp_near_zero", 4.248e-18),
+        ("saturated_gradient", [9.3576e-14, -9.3576e-14]),
+        ("large_tie", -math.log(2)),
+        ("large_tie_gradient", 1 / 3),
+        ("dead_slice_gradient", 0),
+        ("entropy_gradient", [0.1966, -0.1966, 0]),
+        ("float16_sum", -11.156),
+        ("unsigned", [0.09, 0.2447, 0.6652]),
+        ("integer_extremes", [0.2689, 0.7311]),
+        ("tiny_temperature", [1, 0, 0]),
+        ("finite_mask", [1, 0]),
+        ("two_axes", 0.1),
+        ("empty_slices", -inf),
+    ],
+)
+def test_the_pitfalls_have_their_known_values(name, right):
+    *_, call = PITFALLS[name]()
+    expected = call.applier(getattr(oracle, call.function))(call.arguments)
+    np.testing.assert_allclose(expected.value, right, rtol=5e-4)
+
+
+def test_a_masked_array_brings_its_own_mask():
+    x = np.ma.array([0, 0, 5], mask=[0, 0, 1])
+    assert oracle.logsumexp(x).value == pytest.approx(math.log(2), rel=1e-15)
