@@ -118,7 +118,9 @@ class _Recorder:
         self.reductions: list[Node] = []
 
     def input(self, index: int, spec: Input) -> _Symbol:
-        dtype = self._work if spec.dtype in FLOATS else "int64" if spec.dtype in INTEGERS else "bool"
+        dtype = (
+            self._work if spec.dtype in FLOATS else "int64" if spec.dtype in INTEGERS else "bool"
+        )
         return self._node("input", (), dtype, index, varies=spec.kind == "full")
 
     def apply(self, op: str, *args: Any) -> _Symbol:

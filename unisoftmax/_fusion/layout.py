@@ -61,3 +61,20 @@ def _joined(dims: Iterable[Dim]) -> list[Dim]:
             dim = Dim(joined.pop().size * dim.size, dim.strides)
         joined.append(dim)
     return joined
+
+
+Span = tuple[int, int, Sequence[int], Sequence[float]]  # Address, itemsize, shape, strides.
+
+
+def spans_overlap(first: Span, second: Span) -> bool:
+    """Whether two arrays may share memory, other than entry for entry."""
+    (low, high), (other_low, other_high) = _bounds(*first), _bounds(*second)
+    return first != second and low < other_high and other_low < high
+
+
+def _bounds(
+    address: int, itemsize: int, shape: Sequence[int], strides: Sequence[float]
+) -> tuple[float, float]:
+    reaches = [(size - 1) * stride * itemsize for size, stride in zip(shape, strides, strict=True)]
+    below, above = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
+    return address + below, address + above + itemsize

@@ -1,0 +1,106 @@
+"""exp, expm1 and log1p on vectors, each within about one unit in the last place."""
+
+from math import inf, log, nan, sqrt
+from typing import NamedTuple
+
+from .code import Value, bits
+
+
+class _Format(NamedTuple):
+    mantissa: int
+    bias: int
+    log2_head: float  # Short enough that its product with an exponent is exact.
+    log2_tail: float
+    exp_terms: tuple[float, ...]  # Minimax (exp(r) - 1 - r) / r^2 for |r| <= log(2) / 2.
+    atanh_terms: tuple[float, ...]  # Minimax (atanh(s) / s - 1) / s^2 in s^2, for |s| <= 0.172.
+
+
+_FORMATS = {
+    32: _Format(
+        23,
+        127,
+        0.693359375,
+        -2.12194440e-4,
+        (0.49999997, 0.16666545, 0.041668113, 0.008366415, 0.0013819105),
+        (0.33333388, 0.1998876, 0.14936155),
+    ),
+    64: _Format(
+        52,
+        1023,
+        6.93147180369123816490e-01,
+        1.90821492927058770002e-10,
+        (
+            0.5000000000000004,
+            0.16666666666666496,
+            0.04166666666658105,
+            0.00833333333346386,
+            0.001388888893044734,
+            0.00019841269534586284,
+            2.4801506391149216e-05,
+            2.7557588618957302e-06,
+            2.7625658829733035e-07,
+            2.4992367163777256e-08,
+        ),
+        (
+            0.33333333333333676,
+            0.19999999999706564,
+            0.14285714371383298,
+            0.11111099265545916,
+            0.09091783335348494,
+            0.07656993374514631,
+            0.07398312318089868,
+        ),
+    ),
+}
+
+
+def exp(x: Value) -> Value:
+    """Results that would be subnormal may be 0, and those in the top half binade inf."""
+    scale, r = _reduced(x)
+    return _polynomial(r, (1.0, 1.0, *_format(x).exp_terms)) * scale
+
+
+def expm1(x: Value) -> Value:
+    scale, r = _reduced(x)
+    near_zero = (r * r).fma(_polynomial(r, _format(x).exp_terms), r)
+    return scale.equals(inf).where(inf, scale.fma(near_zero, scale - 1))
+
+
+def log1p(x: Value) -> Value:
+    form, whole = _format(x), x + 1
+    # whole = 2^k (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+    one, low = x.like(1.0).view(), x.like(sqrt(0.5)).view()
+    biased = (whole.view() + (one - low)) >> form.mantissa
+    f = (whole.view() - (biased << form.mantissa) + one).view(x.element) - 1
+    unit = x.like(2.0**form.mantissa)
+    k = (biased | unit.view()).view(x.element) - (2.0**form.mantissa + form.bias)
+    # log(1 + f) = 2 atanh(s) = f - s (f - 2 s^2 P(s^2)), so that f itself is never rounded.
+    s = f / (f + 2)
+    square = s * s
+    lost = (x - (whole - 1)) / whole  # What rounding 1 + x dropped.
+    small = (-s).fma((square * -2).fma(_polynomial(square, form.atanh_terms), f), lost)
+    result = k.fma(form.log2_head, k.fma(form.log2_tail, small) + f)
+    special = whole.equals(0).where(x.like(-inf), (whole > 0).where(x, nan))
+    return ((whole > 0) & (whole < inf)).where(result, special)
+
+
+def _reduced(x: Value) -> tuple[Value, Value]:
+    """2^k and r, where x = k log(2) + r. At the ends of the range 2^k is 0 or inf."""
+    form = _format(x)
+    x = x.at_least(-form.bias * log(2)).at_most((form.bias + 1) * log(2))
+    rounder = 1.5 * 2.0**form.mantissa + form.bias  # Adding it leaves k's exponent field low down.
+    rounded = x.fma(1 / log(2), rounder)
+    k = rounded - rounder
+    r = k.fma(-form.log2_tail, k.fma(-form.log2_head, x))
+    return (rounded.view() << form.mantissa).view(x.element), r
+
+
+def _polynomial(x: Value, terms: tuple[float, ...]) -> Value:
+    result = x.like(terms[-1])
+    for term in reversed(terms[:-1]):
+        result = result.fma(x, term)
+    return result
+
+
+def _format(x: Value) -> _Format:
+    return _FORMATS[bits(x.element)]

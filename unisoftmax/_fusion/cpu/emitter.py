@@ -1,0 +1,108 @@
+"""Graph nodes as vector instructions."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from math import inf
+
+from ..graph import Node, ordered
+from . import elementary
+from .code import BOOL, TYPES, Code, Value, vector
+
+IDENTITY = {"max": -inf, "sum": 0.0}
+STATE_SIZE = {"max": 1, "sum": 3}  # Vectors in a running reduction; see `started`.
+
+_OPERATIONS: dict[str, Callable[..., Value]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "equal": Value.equals,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "logical_and": operator.and_,
+    "logical_or": operator.or_,
+    "logical_not": operator.invert,
+    "where": Value.where,
+    "exp": elementary.exp,
+    "expm1": elementary.expm1,
+    "log1p": elementary.log1p,
+}
+
+
+def evaluate(
+    code: Code,
+    lanes: int,
+    roots: Sequence[Node],
+    values: dict[Node, Value],
+    leaf: Callable[[Node], Value],
+) -> list[Value]:
+    """Emit what `roots` need beyond `values`, which grows. `leaf` gives inputs and reductions."""
+    for node in ordered(roots, values):
+        args = [values[arg] for arg in node.args]
+        if node.op == "constant":
+            values[node] = code.constant(node.value, vector(TYPES[node.dtype], lanes))
+        elif node.op == "astype":
+            values[node] = args[0].to(TYPES[node.dtype], signed=args[0].element != BOOL)
+        elif node.op in _OPERATIONS:
+            values[node] = _OPERATIONS[node.op](*args)
+        else:
+            values[node] = leaf(node)
+    return [values[root] for root in roots]
+
+
+def combined(op: str, terms: Sequence[Value]) -> Value:
+    """Reduce a few vectors lane by lane, as a tree."""
+    if op == "sum":
+        return _tree(operator.add, terms)
+    if len(terms) == 1:
+        return terms[0]
+    # The fast maximum drops NaN. One comparison finds it in two vectors, and all ones is a NaN.
+    pairs = zip(terms[::2], [*terms[1::2], terms[-1]], strict=False)
+    holds_nan = _tree(operator.or_, [a.unordered(b) for a, b in pairs])
+    peak = _tree(Value.at_least, terms).view()
+    return (peak | holds_nan.to(peak.element)).view(terms[0].element)
+
+
+def started(op: str, first: Value) -> list[Value]:
+    """The state of a running reduction: a maximum, or a sum, its error and its plain sum."""
+    return [first] if op == "max" else [first, first.like(0.0), first]
+
+
+def accumulate(op: str, state: list[Value], terms: Sequence[Value]) -> None:
+    part = combined(op, terms)
+    if op == "max":
+        # `at_least` keeps a NaN only on its left, so a new one is found apart.
+        peak = state[0].at_least(part).view()
+        state[0] = (peak | part.unordered(part).to(peak.element)).view(part.element)
+        return
+    total, error, plain = state  # Kahan's sum: its error does not grow with the length.
+    corrected = part - error
+    grown = total + corrected
+    state[:] = grown, (grown - total) - corrected, plain + part
+
+
+def finished(op: str, state: Sequence[Value]) -> Value:
+    if op == "max":
+        return state[0]
+    total, _, plain = state  # After an infinite term the error is NaN, and the plain sum is right.
+    return (abs(total) < inf).where(total, plain)
+
+
+def across(op: str, rows: Sequence[Value]) -> Value:
+    """Lane i is the reduction of all lanes of rows[i]. Every row goes through the same tree."""
+    lanes = rows[0].lanes
+    while (half := len(rows) // 2) > 0:
+        low = [i + lanes - half if i & half else i for i in range(lanes)]
+        high = [pick + half for pick in low]
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [combined(op, [a.shuffle(low, b), a.shuffle(high, b)]) for a, b in pairs]
+    return rows[0]
+
+
+def _tree(operation: Callable[[Value, Value], Value], terms: Iterable[Value]) -> Value:
+    level = list(terms)
+    while len(level) > 1:
+        odd = level[-1:] * (len(level) % 2)
+        level = [*map(operation, level[::2], level[1::2]), *odd]
+    return level[0]

@@ -1,0 +1,120 @@
+"""What every CPU kernel shares: its signature, its plan, and the way to a block of slices.
+
+A kernel does items [first, last) of a job:
+    kernel(plan, operands, first, last, private scratch, shared scratch)
+The plan is a table of integers fixed by the shapes and strides, so no kernel depends on them.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from ..graph import Graph, Node
+from . import storage
+from .code import ADDRESS, F64, I64, TYPES, VOID, Code, Value, bits
+from .schedule import schedule
+from .storage import STORED, Spacing
+from .target import Target
+
+# After these come each operand's stride along the axis, then across slices, and then for each
+# outer dimension its size and its strides. Strides are in bytes.
+FIELDS = (
+    "length",
+    "slices",  # In the innermost batch dimension, which is cut into blocks.
+    "block",
+    "blocks",
+    "outer_rank",
+    "tile",  # A slice is reduced tile by tile, so that threads can share it.
+    "tiles",
+    "stage_items",  # If they do, the items in each pass; otherwise 0.
+    "partials_bytes",
+    "partials_at",  # Offsets in the private scratch, which starts with the per-slice values.
+    "states_at",
+    "parking_at",  # Or -1, to park in the output.
+    "parking_stride",
+)
+
+
+class Variant(NamedTuple):
+    """All that a kernel's code depends on."""
+
+    graph: Graph
+    results: tuple[str, ...]
+    case: Literal["rows", "short", "columns"]
+    spacings: tuple[Spacing, ...]
+    length: int  # Of short rows; otherwise 0.
+    parks: bool
+    target: Target
+
+
+def lanes_of(graph: Graph, target: Target) -> int:
+    return target.vector_bits // bits(TYPES[graph.work])
+
+
+class Kernel:
+    def __init__(self, module: Any, variant: Variant) -> None:
+        self.variant, self.graph = variant, variant.graph
+        self.schedule = schedule(self.graph)
+        self.lanes = lanes_of(self.graph, variant.target)
+        self.dtypes = [*(spec.dtype for spec in self.graph.inputs), *variant.results]
+        self.code = code = Code(
+            module, "kernel", VOID, [ADDRESS, ADDRESS, I64, I64, ADDRESS, ADDRESS]
+        )
+        self._plan, self._operands, self.first, self.last, self.private, self.shared = (
+            code.parameters
+        )
+        count = len(self.dtypes)
+        self.along = [self._entry(len(FIELDS) + i) for i in range(count)]
+        self.across = [self._entry(len(FIELDS) + count + i) for i in range(count)]
+
+    def field(self, name: str) -> Value:
+        return self._entry(FIELDS.index(name))
+
+    def output_index(self, node: Node) -> int:
+        return len(self.graph.inputs) + self.graph.outputs.index(node)
+
+    def locate(self, block: Value) -> tuple[list[Value], Value]:
+        """Each operand's address at a block's first slice, and the number of slices in it."""
+        code, blocks, size = self.code, self.field("blocks"), self.field("block")
+        place, outer = block % blocks, [block // blocks]
+        start = place * size
+        offsets = [start * stride for stride in self.across]
+        count = len(offsets)
+        with code.range(0, self.field("outer_rank"), 1, offsets, outer) as dimension:
+            entry = dimension * (count + 1) + (len(FIELDS) + 2 * count)
+            extent = self._entry(entry)
+            index, outer[0] = outer[0] % extent, outer[0] // extent
+            for i in range(count):
+                offsets[i] += index * self._entry(entry + (i + 1))
+        bases = [code.load(self._operands.offset(8 * i), ADDRESS) for i in range(count)]
+        slices = place.equals(blocks - 1).where(self.field("slices") - start, size)
+        return [base.offset(offset) for base, offset in zip(bases, offsets, strict=True)], slices
+
+    def per_slice_leaf(self, node: Node, bases: list[Value], slices: Sequence[Value]) -> Value:
+        """A value that is not read along the slice, for the slices that these offsets pick."""
+        if node.op == "length":
+            return self.field("length").splat(len(slices))
+        i = node.value
+        if self.graph.inputs[i].kind == "number":
+            stored = I64 if node.dtype == "int64" else F64
+            number = self.code.load(self._operands.offset(8 * i), stored)
+            return number.to(TYPES[node.dtype]).splat(len(slices))
+        addresses = [bases[i].offset(index * self.across[i]) for index in slices]
+        return self.decode(node, storage.gather(self.code, addresses, STORED[self.dtypes[i]]))
+
+    def store_per_slice(
+        self, values: dict[Node, Value], bases: list[Value], slices: Sequence[Value]
+    ) -> None:
+        for i, node in enumerate(self.graph.outputs, len(self.graph.inputs)):
+            if not node.varies:
+                addresses = [bases[i].offset(index * self.across[i]) for index in slices]
+                storage.scatter(addresses, self.encode(i, values[node]))
+
+    def decode(self, node: Node, stored: Value) -> Value:
+        dtype = self.dtypes[node.value]
+        return storage.decode(stored, dtype, node.dtype, self.variant.target.has_half)
+
+    def encode(self, operand: int, value: Value) -> Value:
+        return storage.encode(value, self.dtypes[operand], self.variant.target.has_half)
+
+    def _entry(self, index: Value | int) -> Value:
+        return self.code.load(self._plan.offset(index * 8))

@@ -1,0 +1,93 @@
+"""Worker threads that live in native code, so that handing them a job takes under a microsecond.
+
+Each has a mailbox. The caller posts a job, works on it too, then takes back every post not yet
+opened and waits for the rest. So it never waits for a thread to wake, and no worker touches a job
+after the call returns. One caller has the pool at a time; others work alone.
+"""
+
+import ctypes
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from . import native
+from .code import ADDRESS, I32, I64, VOID, Code, Value
+from .target import Target, immortal
+
+MAX_THREADS = 256
+
+_IDLE, _POSTED, _BUSY, _ASLEEP = range(4)
+_JOB, _ALARM = 8, 16  # Offsets in a mailbox, which starts with its state.
+_MAILBOX_BYTES = 128  # Apart, so that workers share no cache line. Number 0 says who has the pool.
+_PAUSES, _WAKEFUL_ROUNDS = 32, 200  # A worker stays awake for about 200 microseconds.
+
+_mailboxes = immortal((ctypes.c_int64 * (MAX_THREADS * _MAILBOX_BYTES // 8))())
+if hasattr(os, "register_at_fork"):
+    # A child has none of the threads, and starts its own.
+    os.register_at_fork(
+        after_in_child=lambda: ctypes.memset(_mailboxes, 0, ctypes.sizeof(_mailboxes))
+    )
+
+
+def emit_worker(module: Any, target: Target, work: Code) -> Code:
+    code = Code(module, "worker", VOID, [ADDRESS])
+    (mailbox,) = code.parameters
+    with code.repeat() as only_while:
+        only_while(code.integer(0).equals(0))
+        wait(code, target, lambda: code.observe(mailbox).equals(_POSTED), _WAKEFUL_ROUNDS)
+        with code.when(code.replace(mailbox, _IDLE, _ASLEEP).equals(_IDLE)):
+            _arm(code, mailbox)
+        with code.when(code.replace(mailbox, _POSTED, _BUSY).equals(_POSTED)):
+            code.call(work.function.name, VOID, code.load(mailbox.offset(_JOB), ADDRESS))
+            code.update("xchg", mailbox, _IDLE)
+    code.give()
+    return code
+
+
+@contextmanager
+def helped(code: Code, target: Target, worker: Code, job: Value, threads: Value) -> Iterator[None]:
+    """Up to `threads - 1` workers take part in the job while the body runs."""
+    pool = code.integer(ctypes.addressof(_mailboxes)).as_address()
+    has_pool = code.replace(pool, 0, 1).equals(0)
+    team = has_pool.where(threads, 1)
+    with code.range(1, team) as number:
+        mailbox = pool.offset(number * _MAILBOX_BYTES)
+        code.store(mailbox.offset(_JOB), job)
+        with code.when(code.update("xchg", mailbox, _POSTED).equals(_ASLEEP)):
+            native.python(code, "PyThread_release_lock", VOID, code.load(mailbox.offset(_ALARM)))
+        with code.when(code.load(mailbox.offset(_ALARM)).equals(0)):
+            _start(code, worker, mailbox)
+    yield
+    with code.range(1, team) as number:
+        mailbox = pool.offset(number * _MAILBOX_BYTES)
+        with code.when(code.replace(mailbox, _POSTED, _IDLE).equals(_BUSY)):
+            wait(code, target, lambda: code.observe(mailbox).differs(_BUSY))
+    with code.when(has_pool):
+        code.update("xchg", pool, 0)
+
+
+def wait(code: Code, target: Target, ready: Callable[[], Value], rounds: int = 2**50) -> None:
+    """Spin until ready, or for so many rounds, giving way after each."""
+    spins = [code.integer(1)]
+    with code.repeat(spins) as only_while:
+        only_while(~ready() & (spins[0] < rounds * _PAUSES))
+        native.pause(code, target)
+        with code.when((spins[0] % _PAUSES).equals(0)):
+            native.give_way(code)
+        spins[0] += 1
+
+
+def _start(code: Code, worker: Code, mailbox: Value) -> None:
+    # If either call fails, posts to this mailbox are simply taken back.
+    alarm = native.python(code, "PyThread_allocate_lock", I64)
+    with code.when(alarm.differs(0)):
+        code.store(mailbox.offset(_ALARM), alarm)
+        _arm(code, mailbox)
+        native.python(code, "PyThread_start_new_thread", VOID, worker.address, mailbox)
+
+
+def _arm(code: Code, mailbox: Value) -> None:
+    """Take the mailbox's lock. Once it is held, this sleeps until a caller releases it."""
+    alarm = code.load(mailbox.offset(_ALARM))
+    native.python(code, "PyThread_acquire_lock", I32, alarm, code.constant(1, I32))

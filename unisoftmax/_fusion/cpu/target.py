@@ -1,0 +1,100 @@
+"""The processor that kernels are built for, and the way from LLVM IR to running code."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+
+from .. import Unavailable
+
+
+class Target(NamedTuple):
+    triple: str
+    cpu: str
+    features: str
+    vector_bits: int
+    has_half: bool  # Instructions that convert float16.
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+
+_X86 = (
+    llvm.get_process_triple()
+    if "x86_64" in llvm.get_process_triple()
+    else "x86_64-unknown-linux-gnu"
+)
+BUILDS = {
+    "sse2": Target(_X86, "x86-64", "", 128, False),
+    "avx2": Target(_X86, "haswell", "", 256, True),
+    "avx512": Target(_X86, "skylake-avx512", "", 512, True),
+    "neon": Target("aarch64-unknown-linux-gnu", "generic", "+neon", 128, True),
+}
+
+# Held while compiling, and across a fork, so that no child inherits LLVM halfway through.
+compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=compiling.acquire,
+        after_in_parent=compiling.release,
+        after_in_child=compiling.release,
+    )
+
+
+@cache
+def host() -> Target:
+    """This processor, or the narrower build that UNISOFTMAX_CPU names."""
+    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+    is_x86 = triple.startswith("x86_64")
+    if not is_x86 and not triple.startswith(("aarch64", "arm64")):
+        raise Unavailable(f"there are no kernels for {triple}")
+    needs = {"sse2": "sse2", "avx2": "avx2", "avx512": "avx512bw"}
+    runnable = [name for name, feature in needs.items() if features.get(feature)]
+    if name := os.environ.get("UNISOFTMAX_CPU"):
+        if name not in runnable:
+            raise ValueError(f"UNISOFTMAX_CPU is {name!r}; this processor runs {runnable}")
+        return BUILDS[name]
+    like = BUILDS[runnable[-1] if is_x86 else "neon"]
+    return like._replace(triple=triple, cpu=llvm.get_host_cpu_name(), features=features.flatten())
+
+
+def assembly(emit: Callable[[Any], None], target: Target) -> str:
+    with compiling:
+        return str(_machine(target).emit_assembly(_parsed(emit, target)))
+
+
+def load(emit: Callable[[Any], None], name: str, target: Target) -> int:
+    """Compile the module that `emit` fills, and give the address of one of its functions."""
+    with compiling:
+        engine = immortal(llvm.create_mcjit_compiler(_parsed(emit, target), _machine(target)))
+        engine.finalize_object()
+        return int(engine.get_function_address(name))
+
+
+def immortal(value: Any) -> Any:
+    """Native threads may outlive the interpreter's clean-up, so what they use is never freed."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    return value
+
+
+def _parsed(emit: Callable[[Any], None], target: Target) -> Any:
+    # Emitters write SSA with their loops already shaped, so no optimiser runs before the back end.
+    module = ir.Module()
+    module.triple = target.triple
+    emit(module)
+    parsed = llvm.parse_assembly(str(module))
+    parsed.verify()
+    return parsed
+
+
+def _machine(target: Target) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    family = llvm.Target.from_triple(target.triple)
+    return family.create_target_machine(target.cpu, target.features, opt=2, jit=True)

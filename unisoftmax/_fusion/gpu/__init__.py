@@ -1,0 +1,1 @@
+"""Triton kernels for arrays in CUDA memory."""
