@@ -1,0 +1,30 @@
+"""One accurate, fast softmax for NumPy, PyTorch, JAX, CuPy and any array-API library."""
+
+from ._api import (
+    cross_entropy,
+    cross_entropy_backward,
+    log_softmax,
+    log_softmax_backward,
+    logsumexp,
+    logsumexp_backward,
+    softmax,
+    softmax_backward,
+    softmax_jacobian,
+)
+from ._explain import Explanation, explain
+from ._switch import portable
+
+__all__ = [
+    "Explanation",
+    "cross_entropy",
+    "cross_entropy_backward",
+    "explain",
+    "log_softmax",
+    "log_softmax_backward",
+    "logsumexp",
+    "logsumexp_backward",
+    "portable",
+    "softmax",
+    "softmax_backward",
+    "softmax_jacobian",
+]

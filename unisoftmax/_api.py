@@ -1,0 +1,238 @@
+"""The public array functions."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar, overload
+
+from numpy import floating
+from numpy.typing import NDArray
+
+from . import _arguments
+from ._axes import LAST, UNSET, Axis
+from ._dispatch import call
+
+
+class _Array(Protocol):
+    @property
+    def shape(self) -> Any: ...
+    @property
+    def dtype(self) -> Any: ...
+
+
+A = TypeVar("A", bound=_Array)
+Listed: TypeAlias = Sequence[Any] | float
+Floats: TypeAlias = NDArray[floating[Any]]
+
+
+# fmt: off
+@overload
+def softmax(x: A, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ..., temperature: Any = ...,
+            dtype: Any = ..., out: A | None = ...) -> A: ...
+@overload
+def softmax(x: Listed, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
+            temperature: Any = ..., dtype: Any = ..., out: Floats | None = ...) -> Floats: ...
+def softmax(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
+            temperature: Any = 1.0, dtype: Any = None, out: Any = None) -> Any:
+    """``exp(x / temperature)``, scaled so that each slice along `axis` sums to 1.
+
+    Parameters
+    ----------
+    x : array
+        Floats, integers or bools, of any supported library. Lists become NumPy arrays.
+    axis, dim : int, tuple of int or None
+        Two names for the axes that one distribution spans. ``axis=None`` means all elements.
+    mask : array of bool, optional
+        Broadcast to `x`. True keeps an entry; False is the same as ``-inf`` there.
+    temperature : float or array
+        Finite and positive. An array broadcasts to `x`, with length 1 along the axis.
+    dtype : float type, optional
+        The result's type. The work is done in the wider of it and the input's.
+    out : array, optional
+        Where to write, for NumPy, PyTorch and CuPy. It may be an input or overlap one.
+
+    Returns
+    -------
+    array
+        With the library, device and memory order of `x`. A slice that is wholly masked or
+        ``-inf`` gives zeros; one that holds NaN or ``+inf`` gives NaN.
+
+    Examples
+    --------
+    >>> softmax([1, 2, 3]).round(4)
+    array([0.09  , 0.2447, 0.6652])
+    >>> softmax([[1.0, 5.0], [1.0, 7.0]], dim=0, mask=[True, False])
+    array([[0.5, 0. ],
+           [0.5, 0. ]])
+    """
+    return call(_arguments.softmax, (x, mask, temperature, out), axis, dim, dtype)
+
+
+@overload
+def log_softmax(x: A, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
+                temperature: Any = ..., dtype: Any = ..., out: A | None = ...) -> A: ...
+@overload
+def log_softmax(x: Listed, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
+                temperature: Any = ..., dtype: Any = ..., out: Floats | None = ...) -> Floats: ...
+def log_softmax(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
+                temperature: Any = 1.0, dtype: Any = None, out: Any = None) -> Any:
+    """The logarithm of `softmax`, accurate in the entry next to zero too.
+
+    The parameters are those of `softmax`. Masked entries give ``-inf``.
+
+    Examples
+    --------
+    >>> print(f"{log_softmax([0.0, -40.0])[0]:.4g}")
+    -4.248e-18
+    """
+    return call(_arguments.log_softmax, (x, mask, temperature, out), axis, dim, dtype)
+
+
+@overload
+def logsumexp(x: A, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
+              keepdims: bool = ..., dtype: Any = ...) -> A: ...
+@overload
+def logsumexp(x: Listed, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
+              keepdims: bool = ..., dtype: Any = ...) -> Floats: ...
+def logsumexp(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
+              keepdims: bool = False, dtype: Any = None) -> Any:
+    """``log(sum(exp(x)))`` of each slice; ``-inf`` if it is empty or wholly masked.
+
+    With `keepdims` the axes stay, at length 1. The other parameters are those of `softmax`.
+
+    Examples
+    --------
+    >>> logsumexp([[1000.0, 1000.0], [0.0, 5.0]], mask=[[True, True], [True, False]]).round(4)
+    array([1000.6931,    0.    ])
+    """
+    return call(_arguments.logsumexp, (x, mask), axis, dim, bool(keepdims), dtype)
+
+
+@overload
+def cross_entropy(x: A, target: Any, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
+                  ignore_index: int | None = ..., dtype: Any = ...) -> A: ...
+@overload
+def cross_entropy(x: Listed, target: Any, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
+                  ignore_index: int | None = ..., dtype: Any = ...) -> Floats: ...
+def cross_entropy(x: Any, target: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
+                  mask: Any = None, ignore_index: int | None = None, dtype: Any = None) -> Any:
+    """One loss for each slice of logits. Nothing is averaged.
+
+    Parameters
+    ----------
+    target : array
+        Integer labels, in the shape of `x` without the axis, or probabilities, in the shape of
+        `x`. A label out of range gives NaN, and one on a masked entry ``inf``. Probabilities are
+        used as given, not normalised.
+    ignore_index : int, optional
+        A label whose loss and gradient are 0.
+
+    The other parameters are those of `softmax`.
+
+    Examples
+    --------
+    >>> cross_entropy([[0.0, 0.0], [3.0, 1.0]], [1, -100], ignore_index=-100).round(4)
+    array([0.6931, 0.    ])
+    """
+    return call(_arguments.cross_entropy, (x, target, mask, ignore_index), axis, dim, dtype)
+
+
+@overload
+def softmax_backward(grad: Any, y: A, /, axis: Axis = ..., *, dim: Axis = ...,
+                     temperature: Any = ..., dtype: Any = ..., out: A | None = ...) -> A: ...
+@overload
+def softmax_backward(grad: Any, y: Listed, /, axis: Axis = ..., *, dim: Axis = ...,
+                     temperature: Any = ..., dtype: Any = ...,
+                     out: Floats | None = ...) -> Floats: ...
+def softmax_backward(grad: Any, y: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
+                     temperature: Any = 1.0, dtype: Any = None, out: Any = None) -> Any:
+    """The gradient to `x`, given ``y = softmax(x)`` and the gradient `grad` to `y`.
+
+    Pass the `axis` and `temperature` of the forward call. Where ``y == 0`` the result is 0 and
+    `grad` is ignored. The result has the type of `y`, unless `dtype` says otherwise.
+
+    Examples
+    --------
+    >>> softmax_backward([1.0, 0.0], softmax([0.0, 0.0]))
+    array([ 0.25, -0.25])
+    """
+    return call(_arguments.softmax_backward, (y, grad, temperature, out), axis, dim, dtype)
+
+
+@overload
+def log_softmax_backward(grad: Any, y: A, /, axis: Axis = ..., *, dim: Axis = ...,
+                         temperature: Any = ..., dtype: Any = ..., out: A | None = ...) -> A: ...
+@overload
+def log_softmax_backward(grad: Any, y: Listed, /, axis: Axis = ..., *, dim: Axis = ...,
+                         temperature: Any = ..., dtype: Any = ...,
+                         out: Floats | None = ...) -> Floats: ...
+def log_softmax_backward(grad: Any, y: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
+                         temperature: Any = 1.0, dtype: Any = None, out: Any = None) -> Any:
+    """As `softmax_backward`, given ``y = log_softmax(x)``. Here ``y == -inf`` counts as masked.
+
+    Examples
+    --------
+    >>> log_softmax_backward([1.0, 0.0], log_softmax([0.0, 0.0]))
+    array([ 0.5, -0.5])
+    """
+    return call(_arguments.log_softmax_backward, (y, grad, temperature, out), axis, dim, dtype)
+
+
+@overload
+def logsumexp_backward(grad: Any, x: A, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
+                       keepdims: bool = ..., dtype: Any = ...) -> A: ...
+@overload
+def logsumexp_backward(grad: Any, x: Listed, /, axis: Axis = ..., *, dim: Axis = ...,
+                       mask: Any = ..., keepdims: bool = ..., dtype: Any = ...) -> Floats: ...
+def logsumexp_backward(grad: Any, x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
+                       mask: Any = None, keepdims: bool = False, dtype: Any = None) -> Any:
+    """The gradient to `x` of `logsumexp`. `grad` has the shape of its result, or is one number.
+
+    Examples
+    --------
+    >>> logsumexp_backward(1.0, [3e20, 3e20])
+    array([0.5, 0.5])
+    """
+    return call(_arguments.logsumexp_backward, (x, grad, mask), axis, dim, bool(keepdims), dtype)
+
+
+@overload
+def cross_entropy_backward(grad: Any, x: A, target: Any, /, axis: Axis = ..., *, dim: Axis = ...,
+                           mask: Any = ..., ignore_index: int | None = ..., dtype: Any = ...,
+                           out: A | None = ...) -> A: ...
+@overload
+def cross_entropy_backward(grad: Any, x: Listed, target: Any, /, axis: Axis = ..., *,
+                           dim: Axis = ..., mask: Any = ..., ignore_index: int | None = ...,
+                           dtype: Any = ..., out: Floats | None = ...) -> Floats: ...
+def cross_entropy_backward(grad: Any, x: Any, target: Any, /, axis: Axis = LAST, *,
+                           dim: Axis = UNSET, mask: Any = None, ignore_index: int | None = None,
+                           dtype: Any = None, out: Any = None) -> Any:
+    """The gradient to `x` of `cross_entropy`. `grad` has one value a slice, or is one number.
+
+    Examples
+    --------
+    The gradient of the mean loss of two rows:
+
+    >>> cross_entropy_backward(1 / 2, [[0.0, 0.0], [0.0, 0.0]], [0, 1])
+    array([[-0.25,  0.25],
+           [ 0.25, -0.25]])
+    """
+    given = (x, grad, target, mask, ignore_index, out)
+    return call(_arguments.cross_entropy_backward, given, axis, dim, dtype)
+
+
+@overload
+def softmax_jacobian(y: A, /) -> A: ...
+@overload
+def softmax_jacobian(y: Listed, /) -> Floats: ...
+def softmax_jacobian(y: Any, /) -> Any:
+    """The Jacobian of softmax along the last axis, given its result: (..., n) to (..., n, n).
+
+    To multiply by it, `softmax_backward` is faster and needs no such matrix.
+
+    Examples
+    --------
+    >>> softmax_jacobian([0.5, 0.5])
+    array([[ 0.25, -0.25],
+           [-0.25,  0.25]])
+    """
+    return call(_arguments.softmax_jacobian, (y,), LAST, UNSET)
+# fmt: on

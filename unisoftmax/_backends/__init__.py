@@ -1,0 +1,62 @@
+"""Whose array is this? A library's module is imported when one of its arrays first arrives."""
+
+import os
+import sys
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from .base import Backend, generic
+from .numpy import NUMPY
+
+__all__ = ["NUMPY", "backend_of", "is_forked"]
+
+_by_type: dict[type, Backend] = {}
+_IMPORTED_IN = os.getpid()
+
+
+def backend_of(value: Any) -> Backend:
+    kind = type(value)
+    if kind is np.ndarray:
+        return NUMPY
+    # Tensors stay out of the table, so that torch.compile has no changing global to guard.
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        from .torch import TORCH
+
+        return TORCH
+    if kind not in _by_type:
+        _by_type[kind] = _detect(value)
+    return _by_type[kind]
+
+
+def is_forked() -> bool:
+    return os.getpid() != _IMPORTED_IN
+
+
+def _detect(value: Any) -> Backend:
+    if isinstance(value, np.ndarray | np.generic | list | tuple | range | Number):
+        return NUMPY
+    if (jax := sys.modules.get("jax")) and isinstance(value, jax.Array | jax.core.Tracer):
+        from .jax import JAX
+
+        return JAX
+    if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
+        from .cupy import CUPY
+
+        return CUPY
+    if (dask := sys.modules.get("dask.array")) and isinstance(value, dask.Array):
+        from .dask import DASK
+
+        return DASK
+    if (tf := sys.modules.get("tensorflow")) and tf.is_tensor(value):
+        from .tensorflow import TENSORFLOW
+
+        return TENSORFLOW
+    if hasattr(value, "__array_namespace__") and not hasattr(value, "todense"):
+        return generic(value.__array_namespace__())
+    kind = type(value)
+    raise TypeError(
+        f"cannot work on {kind.__module__}.{kind.__qualname__}: expected a dense array of NumPy, "
+        "PyTorch, JAX, CuPy, Dask, TensorFlow or an array-API library, or a list of numbers"
+    )

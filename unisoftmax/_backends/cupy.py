@@ -1,0 +1,93 @@
+"""CuPy arrays."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import array_api_compat.cupy as xp
+import cupy
+import numpy as np
+
+from .._fusion import gpu
+from .._fusion.layout import memory_order, spans_overlap
+from .._task import Task
+from .._types import Array
+from .base import plain_signature
+from .numpy import NumPyLike
+from .strided import Kernel
+
+
+class CuPy(NumPyLike):
+    """CuPy computes and allocates on the current device, so each step selects the array's."""
+
+    def signature(self, operands: Sequence[Any]) -> Hashable:
+        key: tuple[Hashable, ...] = ()
+        for value in operands:
+            if isinstance(value, cupy.ndarray):
+                key += (value.shape, value.strides, value.dtype, value.data.device_id)
+            else:
+                key += (plain_signature(value),)
+        return key
+
+    def cast(self, array: Array, name: str) -> Array:
+        with array.device:
+            return array.astype(self.type_named(name), copy=False)
+
+    def integer_gaps(
+        self, x: Array, mask: Array, axes: tuple[int, ...], work: str
+    ) -> tuple[Array, Array]:
+        with x.device:
+            gaps, peak = super().integer_gaps(x, mask, axes, work)
+            return self.assign(cupy.empty_like(x, gaps.dtype), gaps), peak
+
+    def evaluate(self, task: Task, *operands: Array) -> Array:
+        with operands[0].device:
+            return super().evaluate(task, *operands)
+
+    def assign(self, destination: Array, source: Array) -> Array:
+        with destination.device:
+            return super().assign(destination, source)
+
+    def allocator(
+        self, like: Array, shape: tuple[int, ...], strides: tuple[int, ...], dtype: str
+    ) -> Callable[[Array], Array]:
+        order, kind, device = memory_order(strides), np.dtype(dtype), like.device
+        stored, back = tuple(shape[i] for i in order), tuple(map(order.index, range(len(order))))
+        is_plain = order == sorted(order)
+
+        def allocate(_: Array) -> Array:
+            with device:
+                array = cupy.ndarray(stored, kind)
+            return array if is_plain else array.transpose(back)
+
+        return allocate
+
+    def overlaps(self, array: Array, out: Array) -> bool:
+        return spans_overlap(
+            *(
+                (a.data.ptr, a.itemsize, a.shape, [s / a.itemsize for s in a.strides])
+                for a in (array, out)
+            )
+        )
+
+    def compiler(self, array: Array) -> str:
+        return "Triton"
+
+    def launcher(self, kernel: Kernel, first: Array) -> tuple[Callable[..., None], str]:
+        device = first.device
+
+        def scratch(nbytes: int) -> tuple[int, object]:
+            with device:
+                space = cupy.cuda.alloc(nbytes)
+            return space.ptr, space
+
+        def stream() -> int:
+            return int(cupy.cuda.get_current_stream(device.id).ptr)
+
+        return gpu.launcher(*kernel, gpu.Device(device.id, _address, stream, scratch))
+
+
+def _address(array: Array) -> int:
+    return int(array.data.ptr)
+
+
+CUPY = CuPy("CuPy", xp)

@@ -1,0 +1,58 @@
+"""When a kernel may touch a tensor's memory behind PyTorch's back. Each answer is a reason, or ""."""
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling, is_exporting
+from torch.nn import Parameter
+
+try:
+    from torch._C import (
+        _are_functorch_transforms_active,
+        _has_storage,
+        _is_tracing,
+        _len_torch_dispatch_stack,
+    )
+    from torch.autograd.forward_ad import _current_level  # noqa: F401
+    from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+
+    _IS_KNOWN = True
+except ImportError:
+    _IS_KNOWN = False
+
+
+def tracing() -> str:
+    """Whether something is watching or transforming each of PyTorch's operations."""
+    if is_compiling():
+        return "torch.compile and torch.export compile the formula"
+    if not _IS_KNOWN:
+        return "this version of PyTorch does not say whether a transform is active"
+    if _are_functorch_transforms_active():
+        return "a torch.func transform is active"
+    if forward_ad._current_level >= 0:
+        return "forward-mode differentiation is active"
+    if _len_torch_dispatch_stack() or is_in_torch_dispatch_mode() or _is_tracing():
+        return "PyTorch is tracing operations"
+    return ""
+
+
+def differentiates_text(records: bool) -> bool:
+    """Under `tracing`, whether derivatives may be taken without our autograd.Function."""
+    if not _IS_KNOWN or _are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        return True
+    if is_exporting() or (not is_compiling() and _is_tracing()):
+        return torch.is_grad_enabled()  # The program may be trained later.
+    return records and not is_compiling()
+
+
+def not_memory(tensor: Tensor) -> str:
+    kind = type(tensor)
+    if kind is not Tensor and kind is not Parameter:
+        return f"{kind.__name__} is a subclass of Tensor"
+    if not (tensor.is_cpu or (tensor.is_cuda and not torch.version.hip)):
+        return f"there are no kernels for the device {tensor.device}"
+    if tensor.layout is not torch.strided or tensor.is_nested or not _has_storage(tensor):
+        return "the tensor has no dense storage"
+    if tensor.is_neg() or not tensor.data_ptr():
+        return "the tensor's values are not in its memory"
+    return ""

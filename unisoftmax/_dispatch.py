@@ -1,0 +1,32 @@
+"""Run a public call. One whose signature has been seen before skips every check."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ._axes import LAST, UNSET, chosen
+from ._backends import backend_of
+from ._backends.base import Memo
+from ._operands import Checked
+from ._switch import switched_off
+
+_seen = Memo()
+
+
+def call(
+    check: Callable[..., Checked], given: tuple[Any, ...], axis: Any, dim: Any, *options: Any
+) -> Any:
+    axis = -1 if axis is LAST and dim is UNSET else chosen(axis, dim)
+    backend = backend_of(given[0])
+    signature = backend.signature(given)
+    if signature is not None:
+        key = (check, signature, axis, options, switched_off.get())
+        if (run := _seen.get(key)) is not None:
+            return run(*given)
+
+    _, task, operands, restore = check(*given, axis, *options)
+    run = backend.runner(task, operands).run
+    if signature is not None and restore is None and len(operands) == len(given):
+        pairs = zip(task.names, operands, given, strict=True)
+        if all(name is None or used is original for name, used, original in pairs):
+            _seen.keep(key, run)
+    return run(*operands) if restore is None else restore(run(*operands))
