@@ -41,6 +41,7 @@ class Node:
 
 
 class Graph(NamedTuple):
+    formula: Formula
     inputs: tuple[Input, ...]
     outputs: tuple[Node, ...]
     reductions: tuple[Node, ...]  # In the order that the formula asks for them.
@@ -54,7 +55,7 @@ def record(formula: Formula, inputs: tuple[Input, ...], work: str, index: str = 
     operands = {spec.name: recorder.input(i, spec) for i, spec in enumerate(inputs)}
     results = formula(recorder, recorder, **operands)
     outputs = tuple(r.node for r in (results if isinstance(results, tuple) else (results,)))
-    return Graph(inputs, outputs, tuple(recorder.reductions), work, index)
+    return Graph(formula, inputs, outputs, tuple(recorder.reductions), work, index)
 
 
 def ordered(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:

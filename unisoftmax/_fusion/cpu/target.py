@@ -47,6 +47,15 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+def runnable_builds() -> list[str]:
+    """Of the x86 builds, narrowest first."""
+    needs, features = (
+        {"sse2": "sse2", "avx2": "avx2", "avx512": "avx512bw"},
+        llvm.get_host_cpu_features(),
+    )
+    return [name for name, feature in needs.items() if features.get(feature)]
+
+
 @cache
 def host() -> Target:
     """This processor, or the narrower build that UNISOFTMAX_CPU names."""
@@ -54,8 +63,7 @@ def host() -> Target:
     is_x86 = triple.startswith("x86_64")
     if not is_x86 and not triple.startswith(("aarch64", "arm64")):
         raise Unavailable(f"there are no kernels for {triple}")
-    needs = {"sse2": "sse2", "avx2": "avx2", "avx512": "avx512bw"}
-    runnable = [name for name, feature in needs.items() if features.get(feature)]
+    runnable = runnable_builds()
     if name := os.environ.get("UNISOFTMAX_CPU"):
         if name not in runnable:
             raise ValueError(f"UNISOFTMAX_CPU is {name!r}; this processor runs {runnable}")

@@ -1,0 +1,139 @@
+"""Run the GPU's kernels and launcher on host memory: Triton's interpreter behind a mock driver.
+
+This checks indexing, masks, merging and the launch arguments. It is not a GPU, and says nothing of
+concurrency, hardware rounding or speed.
+"""
+
+import ctypes
+import os
+from types import SimpleNamespace
+
+os.environ["TRITON_INTERPRET"] = "1"
+
+import numpy as np
+import pytest
+import triton.language as tl
+from cuda.bindings import driver as cuda
+from triton.runtime import interpreter
+
+from tests.fresh import forget_calls
+from tests.guarded import guarded
+from tests.random_calls import guard_results
+from unisoftmax._backends import NUMPY
+from unisoftmax._fusion import gpu
+from unisoftmax._fusion.gpu import compiler, driver, elementary
+
+OK = cuda.CUresult.CUDA_SUCCESS
+STREAM = 0x5EED
+
+
+class MockDriver:
+    CUdevice_attribute, CUfunction_attribute = cuda.CUdevice_attribute, cuda.CUfunction_attribute
+
+    def __init__(self):
+        self.contexts, self.launches, self.l2_bytes = [], [], 50 * 2**20
+
+    def cuInit(self, flags):
+        return (OK,)
+
+    def cuDeviceGet(self, ordinal):
+        return OK, ordinal
+
+    def cuDeviceGetAttribute(self, attribute, device):
+        return OK, {"MAJOR": 9, "MINOR": 0, "SIZE": self.l2_bytes}[attribute.name.split("_")[-1]]
+
+    def cuDevicePrimaryCtxRetain(self, device):
+        return OK, "primary"
+
+    def cuCtxPushCurrent(self, context):
+        self.contexts.append(context)
+        return (OK,)
+
+    def cuCtxPopCurrent(self):
+        return OK, self.contexts.pop()
+
+    def cuModuleLoadData(self, image):
+        assert self.contexts[-1] == "primary"
+        return OK, image
+
+    def cuModuleGetFunction(self, module, name):
+        return OK, module
+
+    def cuFuncSetAttribute(self, function, attribute, value):
+        return (OK,)
+
+    def cuMemsetD32Async(self, address, value, words, stream):
+        assert (self.contexts, stream) == (["primary"], STREAM)
+        ctypes.memset(address, value, 4 * words)
+        return (OK,)
+
+    def cuLaunchKernel(self, function, programs, *rest):
+        (text, aligned), (*_, stream, (values, types), _) = function, rest
+        assert (self.contexts, stream) == (["primary"], STREAM)
+        assert len(values) == len(types) == len(text.parameters) + 2
+        arguments = []
+        for parameter, value, c_type in zip(text.parameters, values, types, strict=False):
+            is_address = parameter.type.startswith("*")
+            if parameter.multiple > 1 and (aligned or not is_address):
+                assert value % parameter.multiple == 0, f"{parameter} is a false promise"
+            kind = tl.str_to_ty(parameter.type, None)
+            stored = np.array([value], np.uint64 if is_address else c_type)
+            arguments.append(tl.tensor(interpreter.TensorHandle(stored, kind), kind))
+        self.launches.append(text)
+        with np.errstate(all="ignore"):
+            compiler.function(text.body)[(programs,)](*arguments)
+        return (OK,)
+
+
+def _not_compiled(text, aligned, capability):
+    metadata = SimpleNamespace(name="kernel", shared=0)
+    return SimpleNamespace(asm={"cubin": (text, aligned)}, metadata=metadata)
+
+
+def _scratch(nbytes):
+    space = guarded((nbytes,), (1,), np.uint8, at_end=True)
+    return space.ctypes.data, space
+
+
+def _reduce_with_numpy(generic):
+    """The interpreter takes a Python call for each entry of a reduction that it does not know."""
+
+    def reduce(self, tensors):
+        if self.combine_fn is elementary.larger and tensors[0].handle.data.size > 64:
+            return self.min_max(tensors[0], np.max)
+        return generic(self, tensors)
+
+    return reduce
+
+
+def _round_to_bfloat16(truncating):
+    """The interpreter truncates, and mishandles subnormals, where a GPU rounds to nearest."""
+
+    def cast(self, source, target):
+        if target.scalar == tl.bfloat16:
+            data = source.data.astype("bfloat16").view(np.uint16)
+        elif source.dtype.scalar == tl.bfloat16:
+            data = source.data.view("bfloat16").astype(interpreter._get_np_dtype(target))
+        else:
+            return truncating(self, source, target)
+        return interpreter.TensorHandle(data, target.scalar)
+
+    return cast
+
+
+@pytest.fixture(autouse=True)
+def mock_driver(monkeypatch):
+    """NumPy arrays take the GPU's path."""
+    mock = MockDriver()
+    device = gpu.Device(0, lambda array: array.ctypes.data, lambda: STREAM, _scratch)
+    monkeypatch.setattr(driver, "cuda", mock)
+    monkeypatch.setattr(compiler, "compiled", _not_compiled)
+    monkeypatch.setattr(NUMPY, "launcher", lambda kernel, first: gpu.launcher(*kernel, device))
+    reductions, builder = interpreter.ReduceOps, interpreter.InterpreterBuilder
+    monkeypatch.setattr(reductions, "generic_reduce", _reduce_with_numpy(reductions.generic_reduce))
+    monkeypatch.setattr(builder, "cast_impl", _round_to_bfloat16(builder.cast_impl))
+    guard_results(monkeypatch)
+    driver.gpu.cache_clear()
+    forget_calls()
+    yield mock
+    assert not mock.contexts

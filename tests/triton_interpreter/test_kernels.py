@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+
+import unisoftmax
+from conformance import oracle
+from tests import new_formula
+from tests.random_calls import FUNCTIONS, Call, Recipe, recipes
+from unisoftmax._fusion.gpu import plan
+
+TILINGS = [
+    ((300, 3), 1, "short rows"),
+    ((19, 100), 1, "rows"),
+    ((3, 4099), 1, "rows"),
+    ((2, 21, 150), 1, "columns"),
+    ((2, 40_000), 1, "rows in 5 tiles, lagged"),
+    ((3, 33_001), 1, "rows in 5 tiles, lagged"),
+    ((1100, 40), 0, "columns in 3 tiles, lagged"),
+]
+
+
+class FixedShape(Call):
+    def __init__(self, recipe, shape, axis):
+        self._fixed = shape, axis
+        super().__init__(recipe, 0, None)
+
+    def _shape_and_axis(self, most_entries):
+        return self._fixed
+
+
+def recipe_for(function, labels="int64"):
+    return Recipe(function, "float32", None, False, "array", labels, None, ("dense", "dense"), 5)
+
+
+@pytest.mark.parametrize(("shape", "axis", "tiling"), TILINGS)
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_each_function_on_each_tiling(function, shape, axis, tiling, mock_driver):
+    call = FixedShape(recipe_for(function), shape, axis)
+    path = unisoftmax.explain(getattr(unisoftmax, function), *call.args, **call.options)
+    assert path.reason == f"Triton kernel for {tiling}"
+    call.check(fused=True)
+    assert len(mock_driver.launches) == 1
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((2, 33_001), 1), ((1100, 40), 0)])
+@pytest.mark.parametrize("labels", ["int64", None])
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_slices_beyond_the_cache_go_phase_by_phase(function, labels, shape, axis, mock_driver):
+    mock_driver.l2_bytes = 2**16
+    FixedShape(recipe_for(function, labels), shape, axis).check(fused=True)
+    assert len(mock_driver.launches) == 3
+
+
+def test_summaries_too_many_for_one_tile_merge_in_rounds(mock_driver, monkeypatch):
+    monkeypatch.setattr(plan.tiling, "for_rows", lambda *_: plan.tiling.Tiling(1, 8, 1))
+    mock_driver.l2_bytes = 64
+    FixedShape(recipe_for("log_softmax"), (2, 200), 1).check(fused=True)
+    assert len(mock_driver.launches) == 4
+
+
+def test_a_short_lag_finishes_tiles_while_others_are_summarized(mock_driver):
+    mock_driver.l2_bytes = 2**20
+    x = np.random.default_rng(0).normal(size=(4, 40_000)).astype(np.float32)
+    expected = oracle.softmax(x)
+    assert unisoftmax.explain(unisoftmax.softmax, x).reason.endswith("lagged")
+    expected.check(unisoftmax.softmax(x, out=x))
+
+
+def test_random_calls(request):
+    @settings(max_examples=request.config.getoption("cases") or 150)
+    @given(recipes)
+    def check(recipe):
+        Call(recipe, 0, 45_000).check(fused=True)
+
+    check()
+
+
+def test_special_values_across_tiles():
+    x = np.zeros((5, 40_000), np.float32)
+    x[0, :30_000] = x[1] = -np.inf
+    x[2, -1], x[3, 9000], x[4, [5, 39_000]] = np.nan, np.inf, (np.inf, np.nan)
+    for name in ("softmax", "log_softmax", "logsumexp"):
+        getattr(oracle, name)(x).check(getattr(unisoftmax, name)(x))
+
+
+def test_offsets_beyond_32_bits_take_wide_integers(mock_driver):
+    memory = np.zeros(2**31 + 64, np.float16)  # Only the touched pages are ever resident.
+    x = np.lib.stride_tricks.as_strided(memory, (3, 40), (2**31, 2))
+    x[...] = np.random.default_rng(0).normal(size=x.shape)
+    oracle.softmax(x).check(unisoftmax.softmax(x))
+    assert "i64" in {parameter.type for parameter in mock_driver.launches[0].parameters}
+
+
+@pytest.mark.parametrize(("shape", "axis"), [case[:2] for case in TILINGS])
+def test_a_formula_from_outside_the_package_runs_fused(shape, axis):
+    new_formula.check_independent(shape, axis)

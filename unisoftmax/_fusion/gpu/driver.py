@@ -1,0 +1,127 @@
+"""Launch compiled kernels through the CUDA driver, on the caller's stream.
+
+Triton's own launcher needs a C compiler, ignores CuPy's stream, and takes twice as long.
+"""
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from cuda.bindings import driver as cuda
+
+from .. import Unavailable
+from . import Device, compiler
+from .kernels import Step
+from .plan import Plan
+from .source import Place, Text
+
+_C_TYPES = {
+    "i32": ctypes.c_int32,
+    "i64": ctypes.c_int64,
+    "fp32": ctypes.c_float,
+    "fp64": ctypes.c_double,
+}
+_compiling = threading.Lock()
+
+
+class Gpu(NamedTuple):
+    context: Any  # The primary one, which PyTorch and CuPy both use.
+    capability: int
+    l2_bytes: int
+
+
+class _Loaded(NamedTuple):
+    function: Any
+    shared_bytes: int
+    types: tuple[Any, ...]
+
+
+@cache
+def gpu(ordinal: int) -> Gpu:
+    _checked(cuda.cuInit(0))
+    device = _checked(cuda.cuDeviceGet(ordinal))
+    major, minor, l2_bytes = (
+        _checked(
+            cuda.cuDeviceGetAttribute(
+                getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device
+            )
+        )
+        for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "L2_CACHE_SIZE")
+    )
+    if major < 8:
+        raise Unavailable(f"Triton needs compute capability 8.0, and this GPU has {major}.{minor}")
+    return Gpu(_checked(cuda.cuDevicePrimaryCtxRetain(device)), 10 * major + minor, l2_bytes)
+
+
+def bind(plan: Plan, kinds: Sequence[type | None], device: Device) -> Callable[..., None]:
+    context = gpu(device.ordinal).context
+    readers = [
+        (i, device.address_of if kind is object else kind) for i, kind in enumerate(kinds) if kind
+    ]
+    steps = [_bound(step, device.ordinal) for step in plan.steps]
+
+    def launch(*operands: Any) -> None:
+        arguments = [read(operands[i]) for i, read in readers]
+        stream = device.current_stream()
+        if plan.scratch_bytes:
+            # The allocator hands it out again only to later work on the same stream.
+            scratch, _held = device.scratch(plan.scratch_bytes)
+            arguments.append(scratch)
+        # A new thread, such as autograd's, may have no current context, or another device's.
+        _checked(cuda.cuCtxPushCurrent(context))
+        try:
+            if plan.counters:
+                _checked(cuda.cuMemsetD32Async(arguments[-1], 0, plan.counters, stream))
+            for step in steps:
+                step(arguments, stream)
+        finally:
+            _checked(cuda.cuCtxPopCurrent())
+
+    return launch
+
+
+def _bound(step: Step, ordinal: int) -> Callable[[list[Any], int], None]:
+    places = [(i, *value) for i, value in enumerate(step.values) if isinstance(value, Place)]
+    vectors = [i for i, _, _ in places if step.text.parameters[i].multiple > 1]
+    template: list[Any] = [*step.values, 0, 0]  # Triton appends two pointers, which are not used.
+    threads, usual = 32 * step.text.warps, _load(step.text, True, ordinal)
+
+    def launch(arguments: list[Any], stream: int) -> None:
+        values, low_bits = template.copy(), 0
+        for i, argument, offset in places:
+            values[i] = arguments[argument] + offset
+        for i in vectors:
+            low_bits |= values[i]
+        function, shared_bytes, types = _load(step.text, False, ordinal) if low_bits & 15 else usual
+        parameters = (tuple(values), types)
+        _checked(
+            cuda.cuLaunchKernel(
+                function, step.programs, 1, 1, threads, 1, 1, shared_bytes, stream, parameters, 0
+            )
+        )
+
+    return launch
+
+
+@cache
+def _load(text: Text, aligned: bool, ordinal: int) -> _Loaded:
+    with _compiling:
+        kernel = compiler.compiled(text, aligned, gpu(ordinal).capability)
+    _checked(cuda.cuCtxPushCurrent(gpu(ordinal).context))
+    try:
+        module = _checked(cuda.cuModuleLoadData(kernel.asm["cubin"]))
+        function = _checked(cuda.cuModuleGetFunction(module, kernel.metadata.name.encode()))
+        limit = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        _checked(cuda.cuFuncSetAttribute(function, limit, kernel.metadata.shared))
+    finally:
+        _checked(cuda.cuCtxPopCurrent())
+    types = (_C_TYPES.get(parameter.type, ctypes.c_void_p) for parameter in text.parameters)
+    return _Loaded(function, kernel.metadata.shared, (*types, ctypes.c_void_p, ctypes.c_void_p))
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    if result[0]:
+        raise RuntimeError(f"CUDA driver: {result[0].name}")
+    return result[-1]
