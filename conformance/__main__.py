@@ -11,6 +11,7 @@ from pathlib import Path
 
 from . import backends, subjects
 from ._page import to_html
+from ._parallel import run_in_parallel
 from ._report import Report
 from .checks import LEVELS
 from .runner import Plan
@@ -30,7 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         plan = Plan.of(options.subject, options.backend, options.level, options.check)
     except (ValueError, backends.Unavailable) as error:
         parser.error(str(error))
-    records = _terminal.run_with_progress(plan)
+    with _terminal.progress(len(plan.cells)) as advance:
+        records = run_in_parallel(plan, options.subject, advance)
     report = Report(plan, options.level, records, time.perf_counter() - start)
     for path, render in (options.json, Report.to_json), (options.html, to_html):
         if path:

@@ -90,4 +90,4 @@ def worst(errors: Array, bound: Array | float) -> tuple[float, tuple[int, ...]]:
         return 0.0, ()
     ratios = np.where(errors == 0, 0.0, np.abs(errors) / bound)
     index = tuple(map(int, np.unravel_index(ratios.argmax(), ratios.shape)))
-    return float(np.nan_to_num(ratios[index], nan=np.inf, posinf=np.inf)), index
+    return np.inf if np.isnan(ratios[index]) else float(ratios[index]), index

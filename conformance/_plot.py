@@ -40,9 +40,10 @@ def error_plot(columns: Mapping[str, list[Record]], dtype: str) -> str:
     for number, (name, records) in enumerate(columns.items()):
         points = _worst_by_octave(records, dtype)
         line = " ".join(f"{_x(length)},{_y(ratio)}" for ratio, length in points)
+        radius = 2 + (len(columns) - 1 - number) / 2  # Shrinking, so that equal points all show.
         parts.append(f'<g color="{colour(number)}"><polyline points="{line}"/>')
         parts += [
-            f'<circle cx="{_x(length)}" cy="{_y(ratio)}" r="2.5">'
+            f'<circle cx="{_x(length)}" cy="{_y(ratio)}" r="{radius}">'
             f"<title>{escape(name)}: {ratio:.3g} at length {length}</title></circle>"
             for ratio, length in points
         ]

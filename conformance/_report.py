@@ -18,6 +18,7 @@ class Report:
     plan: Plan
     level: str
     records: list[Record]
+    """For the back ends that ran."""
     seconds: float
 
     @property
@@ -28,7 +29,7 @@ class Report:
     def columns(self) -> dict[str, list[Record]]:
         """For each back end and path that ran, a record for every check."""
         columns: dict[str, list[Record]] = {}
-        for record in self._present:
+        for record in self.records:
             columns.setdefault(label(record), []).append(record)
         return columns
 
@@ -43,11 +44,8 @@ class Report:
     @property
     def notes(self) -> list[str]:
         """What the matrix does not show."""
-        notes = [
-            f"{record.backend}: {record.status}: {record.detail}"
-            for record in self.records
-            if record.backend in self.plan.absent and record.check == self.plan.checks[0].name
-        ]
+        left_out = {record.backend: record for record in self.plan.absences}
+        notes = [f"{name}: {record.status}: {record.detail}" for name, record in left_out.items()]
         between = {check.name for check in self.plan.checks if check.compares_backends}
         compared = [r for r in self.records if r.check in between and r.ulps is not None]
         notes += [
@@ -59,7 +57,7 @@ class Report:
 
     @property
     def counts(self) -> dict[str, int]:
-        counts = Counter(record.status for record in self._present)
+        counts = Counter(record.status for record in self.records)
         return {status.value: counts[status] for status in Status}
 
     @property
@@ -81,13 +79,9 @@ class Report:
             "seconds": self.seconds,
             "counts": self.counts,
             "left_out": {backend: str(why) for backend, why in self.plan.absent.items()},
-            "records": [_plain(record) for record in self.records],
+            "records": [_plain(record) for record in self.records + self.plan.absences],
         }
         return json.dumps(document, indent=1, allow_nan=False)
-
-    @property
-    def _present(self) -> list[Record]:
-        return [record for record in self.records if record.backend not in self.plan.absent]
 
 
 def label(record: Record) -> str:

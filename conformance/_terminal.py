@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable, Iterator
+
 from rich import box
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -11,7 +14,6 @@ from rich.text import Text
 
 from ._record import Record, Status
 from ._report import Report, cell, label, path_of
-from .runner import Plan
 
 _STYLES = {
     Status.PASSED: "green",
@@ -22,17 +24,16 @@ _STYLES = {
 _LOG_WIDTH = 160  # A log has no edge, and a wrapped table is hard to search.
 
 
-def run_with_progress(plan: Plan) -> list[Record]:
-    console, records = Console(stderr=True), []
+@contextlib.contextmanager
+def progress(total: int) -> Iterator[Callable[[Record], None]]:
+    """A progress bar, and the function to call with each finished record."""
+    console = Console(stderr=True)
     columns = *Progress.get_default_columns()[:2], MofNCompleteColumn()
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        task = bar.add_task("starting", total=len(plan))
-        for record in plan.records():
-            records.append(record)
-            bar.update(task, advance=1, description=f"{record.check:32}")
-    return records
+        task = bar.add_task("starting", total=total)
+        yield lambda record: bar.update(task, advance=1, description=f"{record.check:32}")
 
 
 def show(report: Report) -> None:

@@ -12,7 +12,8 @@ import contextlib
 import functools
 import importlib
 import importlib.util
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
@@ -36,13 +37,15 @@ class Backend:
     name: str
     layouts: tuple[str, ...] = ("contiguous",)
     ways: tuple[str, ...] = ()
-    """How it differentiates: eager, forward, functional (`torch.func`, `vmap`), compiled."""
+    """How it differentiates: eager, forward, functional (`torch.func`), compiled."""
     native: str | None = None
     """The subject that is this library's own softmax."""
     mutable = False
     """Whether `out=` applies."""
     costly_shapes = False
     """Whether each new shape is compiled or planned, so that sweeps should take a sample."""
+    runs_apart = False
+    """Whether it spends so long compiling that the command gives it a process of its own."""
 
     @functools.cached_property
     def float_types(self) -> tuple[str, ...]:
@@ -77,6 +80,12 @@ class Backend:
     def scope(self, *, wide: bool = True) -> AbstractContextManager[Any]:
         """Make and use arrays inside this. `wide` switches JAX's 64-bit types on or off."""
         return contextlib.nullcontext()
+
+    def threads(self, count: int) -> AbstractContextManager[Any]:
+        """Limit the threads of a fused CPU kernel."""
+        from unittest import mock  # Slow to import, and rarely needed.
+
+        return mock.patch.dict(os.environ, OMP_NUM_THREADS=str(count))
 
     def transformed(self, function: Function, way: str) -> Function:
         """`function` of arrays, run in one of `ways`."""
@@ -196,9 +205,19 @@ class _Torch(Strided):
     def default_float(self) -> str:
         return str(self._torch.get_default_dtype()).removeprefix("torch.")
 
+    @contextlib.contextmanager
+    def threads(self, count: int) -> Iterator[None]:
+        before = self._torch.get_num_threads()
+        self._torch.set_num_threads(count)
+        try:
+            yield
+        finally:
+            self._torch.set_num_threads(before)
+
     def transformed(self, function: Function, way: str) -> Function:
         if way == "functional":
-            return _batch_of_one(self._torch.func.vmap, function)
+            batched = self._torch.func.vmap(function)
+            return lambda *arrays: batched(*(array[None] for array in arrays))[0]
         if way == "compiled":
             # Dynamo allows each code object only a few compilations, so give it a new one.
             def fresh(*arrays: Any) -> Any:
@@ -226,12 +245,13 @@ class _Torch(Strided):
 
 class _Jax(Backend):
     name = "jax"
-    ways = ("eager", "forward", "functional", "compiled")
+    ways = ("eager", "forward", "compiled")
     native = "jax"
     costly_shapes = True
 
     def __init__(self) -> None:
         self._jax = importlib.import_module("jax")
+        self.runs_apart = self._jax.default_backend() == "cpu"  # On a GPU it takes all the memory.
 
     def owns(self, array: Any) -> bool:
         return isinstance(array, self._jax.Array)
@@ -246,8 +266,6 @@ class _Jax(Backend):
         return self._jax.enable_x64(wide)  # type: ignore[no-any-return]
 
     def transformed(self, function: Function, way: str) -> Function:
-        if way == "functional":
-            return _batch_of_one(self._jax.vmap, function)
         return self._jax.jit(function) if way == "compiled" else function
 
     def vjp(
@@ -373,16 +391,6 @@ class _TensorFlow(Backend):
 
     def _from_numpy(self, array: Array, layout: str) -> Any:
         return (self._tf.Variable if layout == "variable" else self._tf.constant)(array.copy())
-
-
-def _batch_of_one(vmap: Callable[[Function], Function], function: Function) -> Function:
-    def batched(*arrays: Any) -> Any:
-        results = vmap(function)(*(array[None] for array in arrays))
-        if isinstance(results, tuple):  # A result and its gradients.
-            return results[0][0], [gradient[0] for gradient in results[1]]
-        return results[0]
-
-    return batched
 
 
 _BACKENDS: dict[str, Callable[[], Backend]] = {

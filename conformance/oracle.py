@@ -367,7 +367,7 @@ class _Target:
 
     def __init__(self, logits: _Logits, target: Any, ignore_index: int | None) -> None:
         target, slices = np.asarray(target), logits.slices
-        self.is_labels = target.dtype.kind in "iu"
+        self.is_labels = target.dtype.kind in "iu" and target.ndim < max(len(slices.shape), 1)
         self.ignored = self.invalid = np.zeros((slices.count, 1), bool)
         if self.is_labels:
             labels = slices.column(target, keepdims=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,7 +52,8 @@ def run(
     Unavailable
         If the subject or a named back end cannot run.
     """
-    return list(Plan.of(subject, backends, level, checks).records())
+    plan = Plan.of(subject, backends, level, checks)
+    return [plan.record(*cell) for cell in plan.cells] + plan.absences
 
 
 def verify(
@@ -101,16 +102,18 @@ class Plan:
             plan._drop_foreign_columns()
         return plan
 
-    def __len__(self) -> int:
-        return len(self.checks) * (len(self.columns) + len(self.absent))
+    @property
+    def cells(self) -> list[tuple[Check, Column]]:
+        return [(check, column) for check in self.checks for column in self.columns]
 
-    def records(self) -> Iterator[Record]:
-        for check in self.checks:
-            for column in self.columns:
-                yield self.record(check, column)
-            for backend, why in self.absent.items():
-                names = check.name, check.reason, self.subject.name, backend
-                yield Record(*names, _status([why]), str(why))
+    @property
+    def absences(self) -> list[Record]:
+        """A record for each check on each back end that is left out."""
+        return [
+            Record(check.name, check.reason, self.subject.name, backend, _status([why]), str(why))
+            for backend, why in self.absent.items()
+            for check in self.checks
+        ]
 
     def record(self, check: Check, column: Column) -> Record:
         if check.name not in self._memory:

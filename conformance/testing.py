@@ -42,18 +42,14 @@ def parametrize_with_checks(
     plan = Plan.of(subject, backends, level, checks)
     reasons = dict(expected_failures or {})
     unused, parameters = set(reasons), []
-    for check in plan.checks:
-        for column in plan.columns:
-            suffix = "-portable" if column.subject.name == PORTABLE else ""
-            test_id = f"{column.backend.name}{suffix}-{check.name}"
-            matches = [key for key in reasons if fnmatch.filter([check.name, test_id], key)]
-            unused -= set(matches)
-            marks = [
-                pytest.mark.xfail(reason=reasons[key], raises=Failure, strict=True)
-                for key in matches
-            ]
-            run_one = functools.partial(_run_one, plan, check, column)
-            parameters.append(pytest.param(run_one, id=test_id, marks=marks))
+    for check, column in plan.cells:
+        suffix = "-portable" if column.subject.name == PORTABLE else ""
+        test_id = f"{column.backend.name}{suffix}-{check.name}"
+        matches = [key for key in reasons if fnmatch.filter([check.name, test_id], key)]
+        unused -= set(matches)
+        marks = [pytest.mark.xfail(reason=reasons[k], raises=Failure, strict=True) for k in matches]
+        run_one = functools.partial(_run_one, plan, check, column)
+        parameters.append(pytest.param(run_one, id=test_id, marks=marks))
     if unused:
         raise ValueError(f"these expected failures match no check: {sorted(unused)}")
     if not parameters:

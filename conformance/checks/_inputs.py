@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -44,7 +45,8 @@ def _raised(row: Array, positions: Any, height: float) -> Array:
     return row
 
 
-# Each makes a row from standard normal noise `z` and an overflowing gap.
+# Each makes a row from standard normal noise `z` and an overflowing gap. There are more than a
+# vector has lanes, so that as columns they fill one and leave a tail.
 _PATTERNS: dict[str, Callable[[Array, float], Array]] = {
     # Padding with zeros swamps it, and losing either end changes every entry.
     "heavy ends": lambda z, tall: _raised(z - 1000, [0, -1], np.log(len(z))),
@@ -59,6 +61,12 @@ _PATTERNS: dict[str, Callable[[Array, float], Array]] = {
     "nearly flat": lambda z, tall: z / 1000,
     "falling": lambda z, tall: np.linspace(0, -tall, len(z)),
     "ties": lambda z, tall: np.round(z).clip(max=1),
+    "far below zero": lambda z, tall: 2 * z - 3e4,
+    "far above zero": lambda z, tall: 2 * z + 5e4,
+    "one low outlier": lambda z, tall: _raised(z, len(z) // 2, -100 * tall),
+    "two clusters": lambda z, tall: z + tall / 2 * (z > 0),
+    "sawtooth": lambda z, tall: np.arange(len(z)) % 7 - 2.5,
+    "rising steeply": lambda z, tall: z + np.linspace(-9 * tall, 0, len(z)),
     "saturated": lambda z, tall: _raised(z, len(z) // 2, 30),
     "two levels": lambda z, tall: _raised(0 * z - 0.4, len(z) // 2, 0.4),
 }
@@ -67,9 +75,14 @@ PATTERNS = tuple(_PATTERNS)
 
 def rows(length: int = LENGTH, dtype: Any = "float32", patterns: Sequence[str] = PATTERNS) -> Array:
     """One row for each pattern."""
+    return _rows(length, dtype, tuple(patterns)).copy()
+
+
+@functools.lru_cache(maxsize=160)  # Enough for one check, which each back end then repeats.
+def _rows(length: int, dtype: Any, patterns: tuple[str, ...]) -> Array:
     noise = generator(length).standard_normal((len(patterns), length))
     made = [_PATTERNS[name](z, overflowing(dtype)) for name, z in zip(patterns, noise, strict=True)]
-    return np.array(made).astype(dtype)
+    return np.array(made, dtype)
 
 
 def few_rows(length: int, dtype: Any, turn: int) -> Array:

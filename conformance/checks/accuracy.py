@@ -8,6 +8,7 @@ import numpy as np
 
 from .._call import Call
 from .._trial import Trial
+from ..subjects import DEFAULT
 from ._inputs import FLOATS, LENGTH, PATTERNS, both_ways, few_rows, normal, overflowing, rows
 from ._registry import check
 
@@ -23,17 +24,27 @@ _LONG = (16_384, 16_385, 32_767, 32_769, 50_257, 65_536, 65_537, 131_073, 151_93
     "accuracy.short_rows", "Each length to 72 leaves a different tail after the vectors.", "core"
 )
 def short_rows(trial: Trial) -> None:
-    for length in trial.sample(range(1, 73), 8):
-        # A library may compile each of the shortest lengths, so the types take turns at those.
-        for dtype in FLOATS if length > 16 else [FLOATS[length % 3 == 0]]:
+    # unisoftmax compiles a kernel for each length to 16, so most of those wait for the full level.
+    compiles_each = trial.subject.name == DEFAULT
+    for length in trial.sample(range(17 if compiles_each else 1, 73), 6):
+        for dtype in FLOATS:
             trial.verify("softmax", rows(length, dtype), axis=-1)
+    for length in 1, 2, 3, 7:
+        trial.verify("softmax", rows(length), axis=-1)
+
+
+@check("accuracy.shortest_rows", "Rows shorter than a vector are gathered, each in its own way.")
+def shortest_rows(trial: Trial) -> None:
+    for length in trial.sample(range(16, 0, -1), 2):
+        for dtype in FLOATS:
+            trial.verify("softmax", np.tile(rows(length, dtype), (3, 1)), axis=-1)
 
 
 @check("accuracy.boundaries", "Blocks and tiles end at powers of two and their multiples.", "core")
 def boundaries(trial: Trial) -> None:
     for turn, length in enumerate(trial.sample(_BOUNDARIES, 6)):
         for dtype in FLOATS:
-            x = rows(length, dtype) if length < 2000 else few_rows(length, dtype, turn)
+            x = rows(length, dtype) if length < 1100 else few_rows(length, dtype, turn)
             trial.verify("softmax", x, axis=-1)
 
 
@@ -53,26 +64,18 @@ def columns(trial: Trial) -> None:
             trial.verify("softmax", x + normal(x.shape, dtype, 0.1), axis=1)
     for length in trial.sample([17, 32, 33, 64, 65, 129, 256, 257, 1025, 4097], 2):
         trial.verify("softmax", rows(length).T, axis=0)
-    for length, dtype in trial.sample([(100_003, "float32"), (20_011, "float32")], 1):
-        trial.verify("softmax", few_rows(length, dtype, 0).T, axis=0)
+    trial.verify("softmax", few_rows(100_003, "float32", 0).T, axis=0)
+    trial.verify("softmax", rows(10_007).T, axis=0)
     # Few terms count here, as a long float64 sum has no wider type to lean on everywhere.
-    trial.verify("softmax", rows(20_011, "float64", ["tall last", "flat", "wide"]).T, axis=0)
+    trial.verify("softmax", rows(10_007, "float64", ["tall last", "flat", "wide"] * 3).T, axis=0)
 
 
 @check("accuracy.batches", "Blocks of rows and threads leave a last few rows over.", "core")
 def batches(trial: Trial) -> None:
-    shapes = [
-        (4099, 5),
-        (1031, 67),
-        (70_001, 2),
-        (1, 67),
-        (2, 67),
-        (64, 64),
-        (257, 33),
-        (129, 2051),
-    ]
-    for turn, shape in enumerate(trial.sample(shapes, 2)):
-        dtype = "float64" if turn in (1, 4, 6) else "float32"
+    single = [(4099, 7), (70_001, 2), (1, 67), (64, 64), (129, 2051)]
+    double = [(1031, 67), (2, 67), (257, 33)]
+    cases = [(shape, "float32") for shape in single] + [(shape, "float64") for shape in double]
+    for shape, dtype in trial.sample(cases, 2):
         levels = overflowing(dtype) * normal((shape[0], 1), dtype)
         trial.verify("softmax", normal(shape, dtype) + levels, axis=-1)
 
@@ -80,10 +83,9 @@ def batches(trial: Trial) -> None:
 @check("accuracy.peak_positions", "A maximum that skips one position overflows there.", "core")
 def peak_positions(trial: Trial) -> None:
     for dtype in FLOATS:
-        for length in trial.sample([67, 3, 19, 259], 1):
-            x = normal((length, length), dtype, 1.0) + overflowing(dtype) * np.eye(
-                length, dtype=dtype
-            )
+        for length in trial.sample([67, 19, 259], 1):
+            x = normal((length, length), dtype, 1.0)
+            np.fill_diagonal(x, overflowing(dtype))
             for axis in (1, 0):
                 trial.verify("softmax", x, axis=axis)
     for length in trial.sample([4099, 33_001], 1):
@@ -123,7 +125,7 @@ def exponential(trial: Trial) -> None:
 def against_mpmath(trial: Trial) -> None:
     exact = importlib.import_module("..exact", __package__)  # Only this check needs mpmath.
     for dtype in FLOATS:
-        call = Call.of("softmax", x := rows(LENGTH, dtype), axis=-1)
+        call = Call.of("softmax", x := rows(LENGTH, dtype)[::3], axis=-1)
         if dtype not in trial.memory:
             values = [y for row in x for y in exact.softmax(row)]
             trial.memory[dtype] = exact.with_values(trial.expected(call), values)

@@ -66,13 +66,13 @@ def fresh_results(trial: Trial) -> None:
         trial.hold(call, backend.to_numpy(later), trial.expected(next_call), "on new values")
 
 
-def _verify_layouts(trial: Trial, layouts: list[str]) -> None:
+def _verify_layouts(trial: Trial, layouts: list[str], dtype: str) -> None:
     if not layouts:
         raise NotRun(f"{trial.backend.name} has no such layouts")
     for layout in layouts:
         for x, axes in [
             (normal((18, 19, 20)), (0, 1, 2)),
-            (normal((19, 19), "float64"), (0, -1)),
+            (normal((19, 19), dtype), (0, -1)),
             (normal((LENGTH,)), (0,)),
         ]:
             values = np.broadcast_to(x[0], x.shape) if layout == "broadcast" else x
@@ -82,12 +82,14 @@ def _verify_layouts(trial: Trial, layouts: list[str]) -> None:
 
 @check("arrays.layouts", "Transposed, sliced and broadcast views hold the same slices.", "core")
 def layouts(trial: Trial) -> None:
-    _verify_layouts(trial, [name for name in trial.backend.layouts if name not in _UNUSUAL])
+    _verify_layouts(
+        trial, [name for name in trial.backend.layouts if name not in _UNUSUAL], "float32"
+    )
 
 
 @check("arrays.unusual_layouts", "Any byte order, alignment, chunking or device is served.")
 def unusual_layouts(trial: Trial) -> None:
-    _verify_layouts(trial, [name for name in trial.backend.layouts if name in _UNUSUAL])
+    _verify_layouts(trial, [name for name in trial.backend.layouts if name in _UNUSUAL], "float64")
 
 
 @check("arrays.mixed_layouts", "The arrays of one call need not share a layout.")

@@ -15,14 +15,12 @@ from ._registry import check
 
 
 def _every_rank(trial: Trial) -> Iterator[tuple[Array, int]]:
-    """Unequal shapes show a wrong axis by their shape; in square ones only the values do."""
-    for rank in range(1, 6):
-        for x in (
-            normal((3,) * rank, "float64"),
-            normal((2, 4, 7, 1, 5)[:rank] if rank < 4 else (2, 4, 2, 7, 5)[-rank:]),
-        ):
-            if x.dtype == "float64" or rank == 4 or not trial.backend.costly_shapes:
-                yield from ((x, axis) for axis in range(rank))
+    """In a square shape only the values show a wrong axis."""
+    arrays = [normal((3,) * rank) for rank in range(1, 6)] + [normal((2, 17, 3, 18))]
+    if not trial.backend.costly_shapes:
+        arrays += [normal((17, 2, 18, 3, 19)[:rank]) for rank in (2, 3, 5)]
+        arrays += [normal((17,) * rank, "float64") for rank in (1, 2, 3)]
+    return ((x, axis) for x in arrays for axis in range(x.ndim))
 
 
 @check("axes.positive", "Each axis of each rank to 5 names its own slices.", "core")

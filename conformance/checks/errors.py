@@ -129,7 +129,7 @@ def temperature(trial: Trial) -> None:
 def target(trial: Trial) -> None:
     trial.needs_contract("the contract's errors")
     x = normal((4, LENGTH))
-    wrong = [np.zeros(shape, np.int32) for shape in [(3,), (4, 1), (1,), x.shape]]
+    wrong = [np.zeros(shape, np.int32) for shape in [(3,), (4, 1), (1,)]]
     wrong += [np.zeros(shape, np.float32) for shape in [(4,), (LENGTH,), (1, LENGTH)]]
     for function in "cross_entropy", "cross_entropy_backward":
         for array in wrong:

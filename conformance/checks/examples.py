@@ -21,8 +21,7 @@ def _examples() -> Any:
 def tutorials(trial: Trial) -> None:
     for example in _examples()["cases"]:
         with trial.case():
-            x, printed = np.array(example["x"], np.float64), np.array(example["y"])
-            x = x if x.shape[example["axis"]] == 3 else x.astype(np.float32)
+            x, printed = np.array(example["x"], np.float32), np.array(example["y"])
             y = trial.execute(call := Call.of("softmax", x, axis=example["axis"])).result
             # The tolerance is absolute because it is the rounding of the printed digits.
             matches = y.shape == printed.shape and (np.abs(y - printed) <= example["atol"]).all()

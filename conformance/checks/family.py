@@ -30,10 +30,10 @@ _LONG_PATTERNS = ["heavy ends", "one and a long tail", "saturated", "two levels"
 
 def _bound(function: str, trial: Trial) -> None:
     usual = [(rows(), -1), (rows().T, 0), (rows(LENGTH, "float64"), -1)]
-    rare = [(rows(_LONG, patterns=_LONG_PATTERNS), -1), (rows(5), -1)]
+    rare = [(rows(_LONG, patterns=_LONG_PATTERNS), -1), (rows(3), -1)]
     if not trial.backend.costly_shapes:
         rare += [(rows(length), -1) for length in (17, 64, 255, 1025)]
-        rare += [(rows(5003, "float64", _LONG_PATTERNS).T, 0)]
+        rare += [(rows(10_007).T, 0), (rows(5003, "float64", _LONG_PATTERNS * 2).T, 0)]
     for x, axis in usual + rare:
         for call in calls_for([function], x, axis):
             trial.verify_call(call)

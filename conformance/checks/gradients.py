@@ -75,7 +75,7 @@ def _with_options(way: str, trial: Trial) -> None:
 
 for _way, _how in {
     "eager": "Reverse mode",
-    "functional": "torch.func or jax.vmap",
+    "functional": "torch.func",
     "compiled": "torch.compile, jax.jit or tf.function",
 }.items():
     check(f"gradients.{_way}", f"{_how} keeps saturated entries, ties and special values.")(

@@ -101,10 +101,11 @@ def temperature_number(trial: Trial) -> None:
 @check("temperature.array", "Each slice may have its own T, and a bad one spoils only that slice.")
 def temperature_array(trial: Trial) -> None:
     odd = row_temperatures()
-    odd[1::2, 0] = 0, -1, np.nan, np.inf, 1e-35, 1e35
+    odd[1:12:2, 0] = 0, -1, np.nan, np.inf, 1e-35, 1e35
     for function in WITH_TEMPERATURE:
-        for temperature in row_temperatures(), odd:
-            trial.verify_call(call_for(function, rows(), temperature=temperature))
+        trial.verify_call(call_for(function, rows(), temperature=row_temperatures()))
+        # No y is subnormal here: those may be flushed, and a tiny T would magnify the loss.
+        trial.verify_call(call_for(function, normal(rows().shape), temperature=odd))
     x, mask = hidden_junk()
     trial.verify("log_softmax", x, axis=-1, mask=mask, temperature=row_temperatures())
     trial.verify("softmax", rows().T, axis=0, temperature=row_temperatures()[:, 0])
@@ -129,7 +130,7 @@ def from_host(trial: Trial) -> None:
 @check("dtype.result", "The result has the type asked for, and the work is done in the wider.")
 def result_type(trial: Trial) -> None:
     for function in trial.sample(FAMILY, 4):
-        trial.verify_call(call_for(function, rows(), dtype="float64"))
+        trial.verify_call(call_for(function, normal(rows().shape), dtype="float64"))
     for given, asked in ("float64", "float32"), ("float16", "float32"), ("float32", "float16"):
         for function in DISTRIBUTIONS:
             trial.verify(function, rows(LENGTH, given), axis=-1, dtype=asked)

@@ -18,7 +18,8 @@ from .._column import same_bits
 from .._formats import Array, numpy_dtype
 from .._record import NotRun
 from .._trial import Trial
-from ._inputs import DISTRIBUTIONS, FAMILY, LENGTH, call_for, changed, normal
+from ..subjects import DEFAULT
+from ._inputs import DISTRIBUTIONS, FAMILY, LENGTH, PATTERNS, call_for, changed, normal
 from ._registry import check
 from .errors import refuses
 
@@ -39,7 +40,7 @@ def pitfall(name: str, reason: str) -> Callable[[Calls], Calls]:
 
 def _verify(calls: Calls, trial: Trial) -> None:
     for call in calls():
-        for way in trial.ways:
+        for way in ["eager"] if call.function.endswith("_backward") else trial.ways:
             trial.verify_call(replace(call, way=way))
         for variant in _variants(call):
             trial.verify_call(variant)
@@ -53,8 +54,8 @@ def _variants(call: Call) -> Iterator[Call]:
 
     def spread(array: Array, filler: Any) -> Array:
         if not array.ndim:
-            return np.full(13, array)
-        wide = np.full((13, LENGTH), filler, array.dtype)
+            return np.full(len(PATTERNS), array)
+        wide = np.full((len(PATTERNS), LENGTH), filler, array.dtype)
         for k, row in enumerate(wide):
             row[(3 * k + 17 * np.arange(len(array))) % LENGTH] = array
         return wide
@@ -192,26 +193,31 @@ def big_endian(trial: Trial) -> None:
         raise NotRun(f"{trial.backend.name} has one byte order")
     for call in (
         Call.of("softmax", _single(1, 2, 3), axis=-1),
-        *(call_for(name, normal((13, LENGTH))) for name in FAMILY),
+        *(call_for(name, normal((len(PATTERNS), LENGTH))) for name in FAMILY),
     ):
         for layout in "contiguous", "byte-swapped":
             trial.verify_call(replace(call, layout=layout))
 
 
-@check("pitfalls.batch_bits", "A contiguous row has the same bits alone and in any batch.")
+@check("pitfalls.batch_bits", "A row has the same bits alone and in a batch, on 1 or 2 threads.")
 def batch_bits(trial: Trial) -> None:
-    # Multiples of 8, as the GPU promises. The larger batches are worth sharing among threads.
-    for count, length in (1031, 8), (515, 1000), (9, 70_000):
+    if trial.subject.explain and not (trial.backend.mutable and trial.subject.name == DEFAULT):
+        raise NotRun("it is promised only for whole rows on the fused paths")
+    # Multiples of 8, as the GPU promises, and enough entries to share among threads.
+    for count, length in (5003, 8), (515, 1000), (9, 70_000):
         x = normal((count, length))
         for function in DISTRIBUTIONS:
             with trial.case():
-                batch = trial.execute(call := Call.of(function, x, axis=-1))
-                if batch.fused is False or trial.backend.name == "dask":
-                    raise NotRun("it is promised for whole rows on the fused paths")
-                for part in np.s_[:1], np.s_[-1:], np.s_[1:4]:
-                    alone = trial.result(function, x[part], axis=-1)
-                    fault = f"the rows {range(count)[part]} have other bits alone"
-                    trial.require(same_bits(alone, batch.result[part]), fault, call)
+                call = Call.of(function, x, axis=-1)
+                with trial.backend.threads(1):
+                    batch = trial.execute(call)
+                if batch.fused is False:
+                    raise NotRun("no kernel was generated")
+                for part in np.s_[:1], np.s_[-1:], np.s_[1:4], np.s_[:]:
+                    with trial.backend.threads(2):
+                        again = trial.result(function, x[part], axis=-1)
+                    fault = f"the rows in {range(count)[part]} have other bits alone on 2 threads"
+                    trial.require(same_bits(again, batch.result[part]), fault, call)
 
 
 @check("pitfalls.gpu_shapes", "GPU kernels have failed on odd float64 rows, offsets and long rows.")

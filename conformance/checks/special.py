@@ -30,7 +30,7 @@ def minus_infinity(trial: Trial) -> None:
         low = rows(LENGTH, dtype) + np.finfo(dtype).min / 2  # Below any stand-in for -inf.
         for x, axis in [*both_ways(with_holes(rows(LENGTH, dtype))), (with_holes(low), -1)]:
             trial.verify("softmax", x, axis=axis)
-    for length in trial.sample([1000, 2, 5, 64, 4097], 1):
+    for length in trial.sample([1000, 2, 7, 64, 4097], 1):
         trial.verify("softmax", with_holes(rows(length)), axis=-1)
     for x, axis in trial.sample(list(both_ways(with_holes(few_rows(100_003, "float32", 1)))), 1):
         trial.verify("softmax", x, axis=axis)
@@ -40,7 +40,7 @@ def minus_infinity(trial: Trial) -> None:
 
 @check("special.nan", "NaN, wherever it is, spoils all of its own slice and no other.", "core")
 def nan(trial: Trial) -> None:
-    shapes = [(LENGTH, "float32"), (LENGTH, "float64"), (5, "float32"), (131, "float32")]
+    shapes = [(LENGTH, "float32"), (LENGTH, "float64"), (3, "float32"), (131, "float32")]
     for length, dtype in trial.sample(shapes, 2):
         x = normal((2 * length + 1, length), dtype)
         x[1::2][np.diag_indices(length)] = np.nan
