@@ -63,7 +63,7 @@ class Emitter(NamedTuple):
     def _expression(self, node: Node, args: list[str], part: Part) -> str:
         if node.op == "constant":
             number = f'float("{node.value}")' if isinstance(node.value, float) else node.value
-            return f"tl.full([1, 1], {number}, tl.{node.dtype})"
+            return f"tl.full([], {number}, tl.{node.dtype})"
         if node.op in ("astype", "position"):
             return f"{args[0] if args else part.position}.to(tl.{node.dtype})"
         if node.op == "exp" and self.rough_exp:
@@ -79,6 +79,8 @@ class Emitter(NamedTuple):
                 width //= 2
                 term = let(f"tl.sum(tl.reshape({term}, [{self.slices}, 2, {width}]), 1)")
             reduction = "tl.sum({}, 1" if op == "sum" else "tl.reduce({}, 1, larger"
-            term = let(reduction.format(term) + ", keep_dims=True)")
+            term = let(reduction.format(term) + ")")
+            # A lone slice's values are scalars, which tie no two parts to one register layout.
+            term = let(f"{term}[:, None]" if self.slices > 1 else f"tl.sum({term}, 0)")
             total = let(_COMBINED[op].format(total, term)) if total else term
         return total

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..._types import ITEMSIZE
 from ..graph import Graph, Input, Node, ordered
 from .emitter import Emitter, Part
 from .source import TYPES, Place, Source, Text
@@ -74,11 +75,11 @@ def lagged(
     source.integer("blocks", grid.blocks)
     source.integer("lag", lag)
     source.parameter("counters", "*i32", counters)
-    source.parameter("summaries", "*" + TYPES[finish.work], summaries)
+    source.parameter("summaries", "*" + TYPES[finish.work], summaries, 16)
 
     def slot(block: str, k: int, tile: str) -> str:
         row = f"(({block}.to(tl.int64) * {width} + {k}) * tiles + {tile})"
-        return f"summaries + {row} * {slices} + tl.arange(0, {slices})[:, None]"
+        return f"summaries + {row} * {slices} + {kernel.lanes}"
 
     source.line('ticket = tl.atomic_add(counters + blocks, 1, sem="relaxed")')
     with source.block("if ticket < blocks * tiles"):
@@ -98,7 +99,7 @@ def lagged(
             source.line("pass")
         slots = power_of_two(grid.tiles)
         number = source.let(f"tl.arange(0, {slots})[None, :]", "slot")
-        filled = source.let(f"({number} < tiles) & {tile.present}", "filled")
+        filled = tile.within(f"{number} < tiles")
         parts = {
             spec.name: f'tl.load({slot(tile.block, k, number)}, {filled}, cache_modifier=".cg")'
             for k, spec in enumerate(merge.inputs[-width:])
@@ -118,6 +119,7 @@ class _Kernel:
         reaches = [abs(o.along) * positions + abs(o.batch[-1]) * slices for o in operands]
         sizes = [grid.length + positions, *grid.batch, *(abs(s) for o in operands for s in o.batch)]
         self.source = source = Source("i64" if max(*reaches, *sizes) >= 2**31 - 256 else "i32")
+        self.lanes = f"tl.arange(0, {slices})[:, None]" if slices > 1 else "0"
         self.emitter = Emitter(source, slices, 32 * warps, grid.rough_exp)
         is_short = grid.length <= SHORT_LENGTH and not grid.is_columns
         self.length = source.integer(
@@ -130,6 +132,8 @@ class _Kernel:
             source.integer(f"size{d}", size, hinted=grid.is_columns and d == len(grid.batch) - 1)
             for d, size in enumerate(grid.batch)
         ]
+        # Vectors of equally many entries give all operands one layout, so none moves between threads.
+        vector = 16 // max(ITEMSIZE[o.spec.dtype] for o in operands if o.spec.kind == "full")
         self.names, self.along, self.batch = [], [], []
         for i, (spec, place, along, batch) in enumerate(operands):
             is_full = spec.kind == "full"
@@ -137,7 +141,8 @@ class _Kernel:
                 type_ = TYPES["int64" if spec.dtype == "int64" else work]
             else:
                 type_ = "*" + TYPES[spec.dtype]
-            self.names.append(source.parameter(f"array{i}", type_, place, 16 if is_full else 1))
+            alignment = vector * ITEMSIZE[spec.dtype] if is_full else 1
+            self.names.append(source.parameter(f"array{i}", type_, place, alignment))
             self.along.append(
                 source.integer(f"along{i}", along, fixed=along in (0, 1), hinted=is_full)
             )
@@ -187,9 +192,11 @@ class _Tile:
             rest = let(f"{rest} // {extent}")
         self._indices.insert(0, let(f"{rest}.to(tl.int64)", "index"))
         self._indices[-1] = let(f"{self._indices[-1]} * {slices}", "first")
-        self._slice = let(f"{self._range(slices)}[:, None]", "slice")
-        left = self._narrow(f"{kernel.sizes[-1]} - {self._indices[-1]}")
-        self.present = let(f"{self._slice} < {left}", "present")
+        self._slice, self.present = "0", "None"
+        if slices > 1:
+            self._slice = let(self._narrow(kernel.lanes), "slice")
+            left = self._narrow(f"{kernel.sizes[-1]} - {self._indices[-1]}")
+            self.present = let(f"{self._slice} < {left}", "present")
         self._start = let(f"{self.number}.to(tl.int64) * {kernel.grid.tiling.positions}", "start")
         self._step = let(f"{self._range(kernel.grid.tiling.positions)}[None, :]", "step")
         self.parts = self._windows() if kernel.grid.is_windowed else [self._part(kernel.length, "")]
@@ -199,10 +206,14 @@ class _Tile:
     ) -> list[list[str]]:
         def leaf(node: Node, part: int) -> str:
             if node.op == "length":
-                return f"tl.full([1, 1], {self._kernel.length}, tl.int64)"
+                return f"tl.full([], {self._kernel.length}, tl.int64)"
             return given.get(graph.inputs[node.value].name) or self._load(graph, node, part)
 
         return self._kernel.emitter.emit(graph, parts or self.parts, leaf)
+
+    def within(self, condition: str) -> str:
+        has_lanes = self._kernel.grid.tiling.slices > 1
+        return self._let(f"{self.present} & ({condition})" if has_lanes else condition, "inside")
 
     def load_early(self, graph: Graph) -> None:
         """Start the full loads, so that they overlap a wait."""
@@ -225,7 +236,7 @@ class _Tile:
         spec = graph.inputs[node.value]
         i = [operand.spec for operand in self._kernel.operands].index(spec)
         if spec.kind == "number":
-            return f"tl.full([1, 1], {self._kernel.names[i]}, tl.{node.dtype})"
+            return f"tl.full([], {self._kernel.names[i]}, tl.{node.dtype})"
         if (i, part) not in self._loaded:
             if node.varies:
                 stored = (
@@ -257,7 +268,7 @@ class _Tile:
 
     def _part(self, end: str, shift: str) -> Part:
         counted = self._let(f"{self._narrow(self._start)} + {self._step}", "position")
-        inside = self._let(f"{self.present} & ({counted} < {end})", "inside")
+        inside = self.within(f"{counted} < {end}")
         position = self._let(f"{shift} + {counted}", "position") if shift else counted
         return Part(self._kernel.grid.tiling.positions, position, inside)
 

@@ -5,7 +5,7 @@ from math import prod
 
 from ... import _phases
 from ..._formulas import MERGES
-from ..._types import FLOATS, ITEMSIZE
+from ..._types import ITEMSIZE
 from .. import Unavailable
 from ..graph import Graph, Input, record
 from ..layout import Layout, dense_strides
@@ -36,7 +36,7 @@ class Plan:
             Operand(spec, Place(i), layout.axis.strides[i], tuple(dim.strides[i] for dim in batch))
             for i, spec in enumerate(specs)
         ]
-        grid = self._grid(layout.axis.size, operands)
+        grid = self._grid(graph, layout.axis.size, operands)
         is_short = grid.length <= tiling.SHORT_LENGTH
         self.description = "columns" if self._is_columns else "short rows" if is_short else "rows"
         if grid.tiles == 1 or not graph.reductions:
@@ -44,10 +44,10 @@ class Plan:
         else:
             self._add_phases(graph, operands, grid)
 
-    def _grid(self, length: int, operands: Sequence[Operand]) -> Grid:
+    def _grid(self, graph: Graph, length: int, operands: Sequence[Operand]) -> Grid:
         full = [operand for operand in operands if operand.spec.kind == "full"]
-        floats = sum(o.spec.dtype in FLOATS and not o.spec.name.startswith("result") for o in full)
-        weight = tiling.power_of_two(floats * ITEMSIZE[self._work] // 4)
+        live = max(sum(spec.kind == "full" for spec in graph.inputs), (len(graph.reductions) + 1) // 2)
+        weight = tiling.power_of_two(live * ITEMSIZE[graph.work] // 4)
         if self._is_columns:
             tiles = tiling.for_columns(length, self._batch[-1], weight)
             return Grid(length, self._batch, tiles, True, False, self._rough_exp)
@@ -107,7 +107,7 @@ class Plan:
             if over.tiles == 1:
                 break
             phase, reads = merge, [*written, *per_slice]
-            over = self._grid(over.tiles, reads)
+            over = self._grid(merge, over.tiles, reads)
         merged = [o._replace(spec=o.spec._replace(kind="slice"), along=0) for o in written]
         self._add_tilewise(finish, [*inputs, *merged, *outputs], grid)
 

@@ -14,7 +14,7 @@ class Tiling(NamedTuple):
 def for_rows(length: int, weight: int) -> Tiling:
     """By the length alone, so that a row's bits do not depend on its batch.
 
-    `weight` is the registers that one entry's inputs take.
+    `weight` is about how many registers one entry takes.
     """
     positions = power_of_two(length)
     if length <= SHORT_LENGTH:
@@ -29,7 +29,7 @@ def for_rows(length: int, weight: int) -> Tiling:
 def for_columns(length: int, columns: int, weight: int) -> Tiling:
     positions, widest = power_of_two(length), power_of_two(columns)
     if positions * weight <= 64 and widest >= 128:
-        return Tiling(128, positions, max(1, positions * weight // 32))
+        return Tiling(128, positions, 1 if weight == 1 else max(1, positions * weight // 16))
     slices = min(32, widest)
     positions = min(positions, 16384 // slices)
     return Tiling(slices, positions, _clamped(slices * positions * weight // 2048, 1, 16))
