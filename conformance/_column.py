@@ -54,7 +54,7 @@ class Column:
             except Failure as failure:
                 failure.call = call
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 first_line = str(error).strip().partition("\n")[0]
                 if isinstance(error, NotImplementedError) and self.subject.features is not None:
                     raise NotOffered(first_line or str(call)) from error

@@ -115,7 +115,9 @@ class Trial:
     @np.errstate(all="ignore")
     def agree(self, call: Call, ours: Array, theirs: Array, expected: Expected, whose: str) -> None:
         """Fail if two results differ by more than twice the bound."""
-        self.require(ours.shape == theirs.shape == expected.value.shape, "a shape is wrong", call)
+        for result in ours, theirs:
+            fits = (result.dtype.name, result.shape) == (expected.dtype, expected.value.shape)
+            self.require(fits, f"one result is {result.dtype.name}{list(result.shape)}", call)
         a, b = ours.astype(np.float64), theirs.astype(np.float64)
         open_to_either = expected.either | np.isinf(expected.bound)
         same = (a == b) | np.isnan(a) & np.isnan(b) | open_to_either

@@ -44,6 +44,7 @@ class Backend:
     """Whether `out=` applies."""
     costly_shapes = False
     """Whether each new shape is compiled or planned, so that sweeps should take a sample."""
+    on_gpu = False
     runs_apart = False
     """Whether it spends so long compiling that the command gives it a process of its own."""
 
@@ -174,9 +175,9 @@ class _Torch(Strided):
     native = "torch"
 
     def __init__(self, name: str, device: str) -> None:
-        self.name, self._device = name, device
+        self.name, self._device, self.on_gpu = name, device, device == "cuda"
         self._torch = importlib.import_module("torch")
-        if device == "cuda" and not self._torch.cuda.is_available():
+        if self.on_gpu and not self._torch.cuda.is_available():
             raise Unavailable("PyTorch sees no CUDA device")
 
     def upload(self, buffer: Array) -> Any:
@@ -291,6 +292,7 @@ class _Jax(Backend):
 class _CuPy(Strided):
     name = "cupy"
     native = "cupyx"
+    on_gpu = True
 
     def __init__(self) -> None:
         self._cupy = importlib.import_module("cupy")
@@ -413,5 +415,5 @@ def load(name: str) -> Backend:
         raise ValueError(f"no back end is called {name!r}; choose from {', '.join(NAMES)}")
     try:
         return _BACKENDS[name]()
-    except ImportError as error:
+    except Exception as error:  # A broken installation or driver may raise anything.
         raise Unavailable(str(error)) from error

@@ -15,7 +15,7 @@ from ._registry import check
 _BOUNDARIES = sorted(
     {2**k + step for k in range(7, 14) for step in (-1, 0, 1)}
     | {3 * 2**k + step for k in range(5, 11) for step in (0, 1)}
-    | {80, 100, 197, 515, 1000, 5000, 10_007}
+    | {80, 100, 197, 300, 515, 777, 1000, 1500, 3000, 5000, 10_007}
 )
 _LONG = (16_384, 16_385, 32_767, 32_769, 50_257, 65_536, 65_537, 131_073, 151_936)
 
@@ -26,23 +26,23 @@ _LONG = (16_384, 16_385, 32_767, 32_769, 50_257, 65_536, 65_537, 131_073, 151_93
 def short_rows(trial: Trial) -> None:
     # unisoftmax compiles a kernel for each length to 16, so most of those wait for the full level.
     compiles_each = trial.subject.name == DEFAULT
-    for length in trial.sample(range(17 if compiles_each else 1, 73), 6):
+    for length in trial.sample(range(17 if compiles_each else 1, 73), 3):
         for dtype in FLOATS:
             trial.verify("softmax", rows(length, dtype), axis=-1)
-    for length in 1, 2, 3, 7:
+    for length in trial.sample([2, 3, 1, 7], 2):
         trial.verify("softmax", rows(length), axis=-1)
 
 
 @check("accuracy.shortest_rows", "Rows shorter than a vector are gathered, each in its own way.")
 def shortest_rows(trial: Trial) -> None:
-    for length in trial.sample(range(16, 0, -1), 2):
+    for length in trial.sample(range(16, 0, -1), 1):
         for dtype in FLOATS:
             trial.verify("softmax", np.tile(rows(length, dtype), (3, 1)), axis=-1)
 
 
 @check("accuracy.boundaries", "Blocks and tiles end at powers of two and their multiples.", "core")
 def boundaries(trial: Trial) -> None:
-    for turn, length in enumerate(trial.sample(_BOUNDARIES, 6)):
+    for turn, length in enumerate(trial.sample(_BOUNDARIES[::-1], 3)):
         for dtype in FLOATS:
             x = rows(length, dtype) if length < 1100 else few_rows(length, dtype, turn)
             trial.verify("softmax", x, axis=-1)
@@ -58,7 +58,7 @@ def long_rows(trial: Trial) -> None:
 
 @check("accuracy.columns", "Along a strided axis the loops, tails and sums all differ.", "core")
 def columns(trial: Trial) -> None:
-    for width in trial.sample([*range(2, 19), 31, 32, 33, 63, 65, 129, 257, 1031], 3):
+    for width in trial.sample([*range(2, 19), 31, 32, 33, 63, 65, 129, 257, 1031], 2):
         for dtype in FLOATS:
             x = np.resize(rows(19, dtype), (2, width, 19)).swapaxes(1, 2)
             trial.verify("softmax", x + normal(x.shape, dtype, 0.1), axis=1)

@@ -13,6 +13,7 @@ from .._record import Failure, NotOffered, NotRun
 from .._trial import Trial
 from ..backends import Unavailable
 from ._inputs import (
+    DISTRIBUTIONS,
     FAMILY,
     FLOATS,
     FORWARDS,
@@ -74,14 +75,14 @@ def softmax(trial: Trial) -> None:
 
 @check("agreement.family", "So do the other functions.", compares_backends=True)
 def family(trial: Trial) -> None:
-    arrays = rows(), rows(LENGTH, "float64"), special_rows()
-    _compare(trial, (call for x in arrays for call in calls_for(FAMILY[1:], x)))
+    calls = [*calls_for(FAMILY[1:], rows()), *calls_for(FAMILY[1:], special_rows())]
+    _compare(trial, [*calls, *calls_for(DISTRIBUTIONS[1:], rows(LENGTH, "float64").T, 0)])
 
 
 @check("agreement.native", "On ordinary input it can replace the framework's own functions.")
 def native(trial: Trial) -> None:
     theirs = native_column(trial)
-    for dtype in FLOATS:
+    for dtype in trial.sample(FLOATS, 1):
         for call in calls_for(FORWARDS, normal((len(PATTERNS), LENGTH), dtype, 1.0)):
             if call.function in theirs.subject.functions:
                 with trial.case():

@@ -135,7 +135,7 @@ def _halves(trial: Trial, name: str) -> None:
             f"{name} needs ml_dtypes" if trial.backend.name != "strict" else f"strict has no {name}"
         )
     dtype = numpy_dtype(name)
-    for function in FAMILY if name == "float16" else trial.sample(FAMILY, 4):
+    for function in trial.sample(FAMILY if name == "float16" else FAMILY[::-1], 3):
         for x in rows(), special_rows():
             trial.verify_call(call_for(function, x.astype(dtype)))
     trial.verify("softmax", rows(5003).T.astype(dtype), axis=0)
@@ -156,7 +156,7 @@ def bfloat16(trial: Trial) -> None:
 
 @check("types.integers", "Integers and bools give the default float, from exact differences.")
 def integers(trial: Trial) -> None:
-    for dtype in trial.sample(["int64", "int32", "uint8", "int8", "int16"], 3):
+    for dtype in trial.sample(["int64", "int8", "uint8", "int32", "int16"], 2):
         info, steps = np.iinfo(dtype), generator(LENGTH).integers(0, 9, LENGTH, dtype=dtype)
         extremes = np.where(steps > 4, info.max - steps, info.min + steps)
         x = np.stack([steps, info.max - steps, info.min + steps, extremes])

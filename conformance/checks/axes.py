@@ -10,15 +10,15 @@ import numpy as np
 from .._call import Call
 from .._formats import Array
 from .._trial import Trial
-from ._inputs import FAMILY, FORWARDS, call_for, calls_for, normal, rows
+from ._inputs import FAMILY, FORWARDS, LENGTH, call_for, calls_for, normal, rows
 from ._registry import check
 
 
 def _every_rank(trial: Trial) -> Iterator[tuple[Array, int]]:
     """In a square shape only the values show a wrong axis."""
-    arrays = [normal((3,) * rank) for rank in range(1, 6)] + [normal((2, 17, 3, 18))]
+    arrays = [normal((3,) * rank) for rank in range(1, 6)]
     if not trial.backend.costly_shapes:
-        arrays += [normal((17, 2, 18, 3, 19)[:rank]) for rank in (2, 3, 5)]
+        arrays += [normal((17, 2, 18, 3, 19)[:rank]) for rank in (2, 3, 4, 5)]
         arrays += [normal((17,) * rank, "float64") for rank in (1, 2, 3)]
     return ((x, axis) for x in arrays for axis in range(x.ndim))
 
@@ -38,7 +38,7 @@ def negative(trial: Trial) -> None:
 @check("axes.length_one", "An axis of length 1 gives ones, and must not be squeezed away.", "core")
 def length_one(trial: Trial) -> None:
     cases = [(shape, axis) for shape in [(1, 19, 1), (19, 1, 19), (1, 1)] for axis in (0, 1, -1)]
-    for shape, axis in trial.sample([*cases, ((1,), 0)], 5):
+    for shape, axis in trial.sample([*cases, ((1,), 0)], 3):
         trial.verify("softmax", normal(shape, spread=50), axis=axis)
 
 
@@ -52,7 +52,7 @@ def default(trial: Trial) -> None:
 
 @check("axes.dim", "dim= is another name for axis=.")
 def dim(trial: Trial) -> None:
-    for call in calls_for(FAMILY, rows().T, 0):
+    for call in calls_for(FAMILY, rows(LENGTH, "float64").T, 0):
         arguments = {
             "dim" if key == "axis" else key: value for key, value in call.arguments.items()
         }
@@ -70,15 +70,15 @@ def index(trial: Trial) -> None:
 def tuples(trial: Trial) -> None:
     x = normal((5, 5, 5, 5))
     subsets = [axes for size in (2, 3, 1, 4) for axes in itertools.combinations(range(4), size)]
-    for axes in trial.sample([(-1, 0), (3, -3, 0), *subsets], 5):
+    for axes in trial.sample([(-1, 0), (3, -3, 0), *subsets], 2):
         trial.verify("softmax", x, axis=axes)
-    for function in FAMILY:
+    for function in trial.sample(FAMILY, 3):
         trial.verify_call(call_for(function, x, (0, 2)))
 
 
 @check("axes.none", "axis=None is one distribution over all elements.")
 def none(trial: Trial) -> None:
-    for function in trial.sample(FAMILY, 4):
+    for function in trial.sample(FAMILY[::-1], 2):
         trial.verify_call(call_for(function, normal((3, 4, 5)), None))
 
 

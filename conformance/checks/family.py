@@ -8,12 +8,12 @@ import numpy as np
 
 from .. import oracle
 from .._call import Call
+from .._formats import Array
 from .._trial import Trial
 from ._inputs import (
     FAMILY,
     FLOATS,
     LENGTH,
-    both_ways,
     call_for,
     calls_for,
     changed,
@@ -25,24 +25,32 @@ from ._inputs import (
 from ._registry import check
 
 _LONG = 70_001
-_LONG_PATTERNS = ["heavy ends", "one and a long tail", "saturated", "two levels"]
+_TELLING = ["heavy ends", "one and a long tail", "saturated", "two levels"]
 
 
 def _bound(function: str, trial: Trial) -> None:
-    usual = [(rows(), -1), (rows().T, 0), (rows(LENGTH, "float64"), -1)]
-    rare = [(rows(_LONG, patterns=_LONG_PATTERNS), -1), (rows(3), -1)]
+    arrays = [(rows(), -1), (rows(LENGTH, "float64").T, 0), (rows(_LONG, "float32", _TELLING), -1)]
     if not trial.backend.costly_shapes:
-        rare += [(rows(length), -1) for length in (17, 64, 255, 1025)]
-        rare += [(rows(10_007).T, 0), (rows(5003, "float64", _LONG_PATTERNS * 2).T, 0)]
-    for x, axis in usual + rare:
-        for call in calls_for([function], x, axis):
-            trial.verify_call(call)
+        arrays += [(rows(length), -1) for length in (3, 17, 64, 255, 1025)]
+        arrays += [(rows().T, 0), (rows(10_007).T, 0), (rows(LENGTH, "float64"), -1)]
+        arrays += [(rows(5003, "float64", _TELLING * 2).T, 0)]
+    _verify(trial, function, arrays)
 
 
 def _special_values(function: str, trial: Trial) -> None:
-    arrays = [*both_ways(special_rows()), (special_rows(LENGTH, "float64"), -1)]
+    arrays = [
+        (special_rows(), -1),
+        (special_rows(LENGTH, "float64").T, 0),
+        (with_holes(rows()), -1),
+    ]
     # Long enough that whole tiles are dead, and that NaN and inf fall in different ones.
-    arrays += [(with_holes(rows()), -1), (special_rows(_LONG)[[1, 3, 7, 6]], -1)]
+    arrays += [(special_rows(_LONG)[[1, 3, 7, 6]], -1)]
+    if not trial.backend.costly_shapes:
+        arrays += [(special_rows().T, 0), (special_rows(3), -1)]
+    _verify(trial, function, arrays)
+
+
+def _verify(trial: Trial, function: str, arrays: list[tuple[Array, int]]) -> None:
     for x, axis in arrays:
         for call in calls_for([function], x, axis):
             trial.verify_call(call)

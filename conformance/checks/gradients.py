@@ -59,12 +59,13 @@ def _calls_with_options() -> Iterator[Call]:
 
 def _plain(way: str, trial: Trial) -> None:
     _require_way(trial, way)
-    arrays = [(np.concatenate([rows(), special_rows()]), -1)]
+    # One array, since each call is compiled.
+    calls = [*calls_for(FORWARDS, np.concatenate([rows(), special_rows()]), way=way)]
     if way == "eager":
-        arrays = [(rows(), -1), (special_rows(), -1), (rows(LENGTH, "float64").T, 0)]
-    for x, axis in arrays:
-        for call in calls_for(FORWARDS, x, axis, way=way):
-            trial.verify_call(differentiated(call))
+        calls = [*calls_for(FORWARDS, rows()), *calls_for(FORWARDS, special_rows())]
+        calls += calls_for(trial.sample(FORWARDS, 1), rows(LENGTH, "float64").T, 0)
+    for call in calls:
+        trial.verify_call(differentiated(call))
 
 
 def _with_options(way: str, trial: Trial) -> None:
@@ -107,7 +108,7 @@ def temperature(trial: Trial) -> None:
 @check("gradients.halves", "A half's gradient is a half, computed in float32.")
 def halves(trial: Trial) -> None:
     x = normal((len(PATTERNS), LENGTH), "float16", 1.0)  # Narrow, so that y keeps its tail.
-    for function in FORWARDS:
+    for function in trial.sample(FORWARDS, 2):
         trial.verify_call(differentiated(call_for(function, x)))
 
 

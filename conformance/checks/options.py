@@ -61,7 +61,7 @@ def mask_values(trial: Trial) -> None:
 def mask_broadcast(trial: Trial) -> None:
     x = normal((3, 2, 19, 19))
     shapes = [(3, 1, 1, 19), (19, 19), (19, 1), (), (19,), (3, 1, 19, 19), (2, 1, 1)]
-    for shape in trial.sample(shapes, 4):
+    for shape in trial.sample(shapes, 3):
         mask = np.asarray(generator(*shape).random(shape) < 0.6)
         for axis in trial.sample((-1, 2), 1):
             trial.verify("softmax", x, axis=axis, mask=mask)
@@ -129,10 +129,10 @@ def from_host(trial: Trial) -> None:
 
 @check("dtype.result", "The result has the type asked for, and the work is done in the wider.")
 def result_type(trial: Trial) -> None:
-    for function in trial.sample(FAMILY, 4):
+    for function in trial.sample(FAMILY, 2):
         trial.verify_call(call_for(function, normal(rows().shape), dtype="float64"))
     for given, asked in ("float64", "float32"), ("float16", "float32"), ("float32", "float16"):
-        for function in DISTRIBUTIONS:
+        for function in trial.sample(DISTRIBUTIONS, 1):
             trial.verify(function, rows(LENGTH, given), axis=-1, dtype=asked)
     trial.verify("softmax", np.round(rows()).astype(np.int32), axis=-1, dtype="float32")
 

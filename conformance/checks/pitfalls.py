@@ -7,6 +7,7 @@ has variants in other types and shapes.
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -26,6 +27,7 @@ from .errors import refuses
 Calls: TypeAlias = Callable[[], Iterator[Call]]
 
 PITFALLS: dict[str, Calls] = {}
+HUGE_ROWS = 2**22 + 1  # Of 1,024 entries: 8 GiB of float16.
 inf = np.inf
 
 
@@ -40,9 +42,14 @@ def pitfall(name: str, reason: str) -> Callable[[Calls], Calls]:
 
 def _verify(calls: Calls, trial: Trial) -> None:
     for call in calls():
-        for way in ["eager"] if call.function.endswith("_backward") else trial.ways:
+        # Where every call is compiled anyway, only gradients and constants change under jit.
+        sensitive = call.cotangent is not None or "temperature" in call.arguments
+        plain = call.function.endswith("_backward") or (
+            trial.backend.costly_shapes and not sensitive
+        )
+        for way in ["eager"] if plain else trial.ways:
             trial.verify_call(replace(call, way=way))
-        for variant in _variants(call):
+        for variant in itertools.islice(_variants(call), 1 if trial.backend.costly_shapes else 2):
             trial.verify_call(variant)
 
 
@@ -227,3 +234,24 @@ def gpu_shapes(trial: Trial) -> None:
         trial.verify("softmax", x, axis=-1, layout=layout)
     # More rows than a launch grid's second and third dimensions hold.
     trial.verify("softmax", normal((2**16 + 1, 17)), axis=-1)
+
+
+@check("pitfalls.gpu_offsets", "Past 2^32 entries, an offset in 32 bits wraps round.")
+def gpu_offsets(trial: Trial) -> None:
+    backend = trial.backend
+    if not backend.on_gpu:
+        raise NotRun("it needs a GPU with 16 GiB free")
+    scales = backend.from_numpy(normal((HUGE_ROWS, 1), "float16", 1.0))
+    call = Call.of("softmax", normal((1, 1024), "float16", 1.0), axis=-1)
+    with trial.case(), trial.column.prepared(call) as arguments:
+        try:
+            x = scales * arguments["x"]  # Made on the device, as the host may have no room.
+            y = trial.column.invoke(call, {**arguments, "x": x})
+        except Exception as error:
+            if type(error).__name__ == "OutOfMemoryError":  # PyTorch and CuPy each have their own.
+                raise NotRun("it needs a GPU with 16 GiB free") from error
+            raise
+        for start in 0, HUGE_ROWS // 2 - 1, HUGE_ROWS - 3:
+            logits, result = (backend.to_numpy(array[start : start + 3]) for array in (x, y))
+            expected = trial.expected(changed(call, x=logits))
+            trial.hold(call, result, expected, f"from row {start} of {HUGE_ROWS}")

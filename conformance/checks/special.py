@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from .._formats import Array
 from .._trial import Trial
 from ._inputs import (
     DISTRIBUTIONS,
@@ -36,6 +39,7 @@ def minus_infinity(trial: Trial) -> None:
         trial.verify("softmax", x, axis=axis)
     causal = np.where(np.tri(67, dtype=bool), normal((67, 67)), -np.inf)
     trial.verify("softmax", causal, axis=1)
+    trial.verify("softmax", _in_the_middle(with_holes(rows())), axis=1)
 
 
 @check("special.nan", "NaN, wherever it is, spoils all of its own slice and no other.", "core")
@@ -51,9 +55,15 @@ def nan(trial: Trial) -> None:
         x[1], x[3, 5], x[5, -1] = np.nan, -np.nan, np.nan
         x[5, :-1] = -np.inf
         trial.verify("softmax", x, axis=-1)
+    trial.verify("softmax", _in_the_middle(x.astype(np.float32)), axis=1)
     x = few_rows(100_003, "float32", 1)
     x[0, -1] = x[2, 40_000] = np.nan
     trial.verify("softmax", x, axis=-1)
+
+
+def _in_the_middle(x: Array) -> Array:
+    """The rows of `x` along the middle axis of three."""
+    return np.stack([x.T, x[::-1].T])
 
 
 @check("special.all_minus_infinity", "A slice with nothing left gives 0, not NaN.")
@@ -66,10 +76,10 @@ def plus_infinity(trial: Trial) -> None:
     _verify_with(trial, np.s_[[1, 3, 5, 5], [0, -1, 2, 20]], np.inf)
 
 
-def _verify_with(trial: Trial, entries: object, value: float) -> None:
+def _verify_with(trial: Trial, entries: Any, value: float) -> None:
     for dtype in FLOATS:
         x = rows(LENGTH, dtype)
-        x[entries] = value  # type: ignore[call-overload]
+        x[entries] = value
         for logits, axis in both_ways(x):
             trial.verify("softmax", logits, axis=axis)
 

@@ -1,6 +1,7 @@
 """The harness on PyTorch and JAX: conversions, agreement, gradients and known faults."""
 
 import dataclasses
+import json
 
 import jax
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import torch
 
 from conformance import Status, backends, run, subjects, verify
+from conformance.__main__ import main
 from tests.harness.softmaxes import simple
 
 
@@ -81,8 +83,9 @@ def test_the_peers_fail_where_they_are_known_to(peer, right, wrong):
     assert statuses == dict.fromkeys(right, "passed") | dict.fromkeys(wrong, "failed")
 
 
-@pytest.mark.parametrize("way", ["eager", "forward", "functional", "compiled"])
-@pytest.mark.parametrize("peer", ["torch", "jax"])
+@pytest.mark.parametrize(
+    ("peer", "way"), [(peer, way) for peer in ("torch", "jax") for way in backends.load(peer).ways]
+)
 def test_each_way_of_taking_gradients_is_judged(peer, way):
     options = {"cotangent": np.float32([1, 0]), "way": way, "subject": peer, "backend": peer}
     verify("softmax", np.float32([0.5, 0]), **options)
@@ -123,3 +126,16 @@ def test_a_halved_gradient_to_a_learned_argument_is_caught(name):
     (record,) = run(faulty, ["torch"], checks=["gradients.eager_options"])
     assert f"gradient to {name}" in record.detail
     assert record.failures == 1
+
+
+def test_the_command_gathers_the_records_of_the_jax_process(tmp_path):
+    options = ["--backend=jax", "--backend=numpy", "--check=arrays.result", "--check=*.softmax"]
+    subject, path = "tests.harness.softmaxes:simple", tmp_path / "report.json"
+    assert main([*options, f"--subject={subject}", f"--json={path}"]) == 1
+    records = json.loads(path.read_text())["records"]
+    assert [(r["check"], r["backend"], r["status"]) for r in records] == [
+        ("agreement.softmax", "jax", "failed"),
+        ("agreement.softmax", "numpy", "not run"),
+        ("arrays.result", "jax", "failed"),
+        ("arrays.result", "numpy", "passed"),
+    ]

@@ -1,5 +1,7 @@
 """The Python call, `verify` and the pytest helper."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -79,3 +81,21 @@ def test_softmax(check):
 def test_the_pytest_helper_refuses_an_expected_failure_that_matches_nothing():
     with pytest.raises(ValueError, match="match no check"):
         parametrize_with_checks("scipy", expected_failures={"special.typo": "never runs"})
+
+
+def test_a_subject_that_exits_the_process_fails():
+    (record,) = run(lambda x, axis: sys.exit(0), ["numpy"], checks=["arrays.result"])
+    assert "raised SystemExit" in record.detail
+
+
+def test_the_check_of_huge_offsets_catches_a_wrapped_row(monkeypatch):
+    """Its logic only, on a few NumPy rows."""
+
+    def wraps(x, axis):
+        return softmaxes.simple(x[np.arange(len(x)) % 16], axis)
+
+    monkeypatch.setattr(checks.pitfalls, "HUGE_ROWS", 17)
+    monkeypatch.setattr(backends.load("numpy"), "on_gpu", True)
+    for subject, status in (softmaxes.simple, "passed"), (wraps, "failed"):
+        (record,) = run(subject, ["numpy"], checks=["pitfalls.gpu_offsets"])
+        assert record.status == status
