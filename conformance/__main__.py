@@ -21,9 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
     try:
-        from . import _terminal, exact  # noqa: F401
+        from . import _terminal
     except ImportError as error:
-        parser.exit(2, f"{error}: the command needs the extra `conformance` (rich and mpmath)\n")
+        parser.exit(2, f"{error}: the command needs the extra `conformance`\n")
     if ":" in options.subject:
         sys.path.insert(0, os.getcwd())  # As `python -m` does, and an installed script does not.
     start = time.perf_counter()

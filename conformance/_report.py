@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import statistics
 from collections import Counter
 from dataclasses import dataclass, fields
 from typing import Any
@@ -46,6 +47,10 @@ class Report:
         """What the matrix does not show."""
         left_out = {record.backend: record for record in self.plan.absences}
         notes = [f"{name}: {record.status}: {record.detail}" for name, record in left_out.items()]
+        for name, column in self.columns.items():
+            usual = path_of(column)
+            if strays := [record.check for record in column if record.path not in (usual, None)]:
+                notes.append(f"{name}: {usual}, but for some calls of {', '.join(strays)}")
         between = {check.name for check in self.plan.checks if check.compares_backends}
         compared = [r for r in self.records if r.check in between and r.ulps is not None]
         notes += [
@@ -89,11 +94,8 @@ def label(record: Record) -> str:
 
 
 def path_of(column: list[Record]) -> str:
-    """The path that a column's calls took, with the count of checks that strayed from it."""
-    paths = Counter(record.path for record in column if record.path)
-    if len(paths) < 2:
-        return "".join(paths)
-    return f"fused in {paths['fused']} of {paths.total()}"
+    """The path that most of a column's checks took, if the subject tells."""
+    return statistics.mode([record.path for record in column if record.path] or [""])
 
 
 def cell(record: Record) -> str:

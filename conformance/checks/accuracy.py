@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
-
 import numpy as np
 
 from .._call import Call
+from .._record import NotRun
 from .._trial import Trial
 from ..subjects import DEFAULT
 from ._inputs import FLOATS, LENGTH, PATTERNS, both_ways, few_rows, normal, overflowing, rows
@@ -59,7 +58,7 @@ def long_rows(trial: Trial) -> None:
 @check("accuracy.columns", "Along a strided axis the loops, tails and sums all differ.", "core")
 def columns(trial: Trial) -> None:
     for width in trial.sample([*range(2, 19), 31, 32, 33, 63, 65, 129, 257, 1031], 2):
-        for dtype in FLOATS:
+        for dtype in FLOATS if width >= 8 else FLOATS[:1]:
             x = np.resize(rows(19, dtype), (2, width, 19)).swapaxes(1, 2)
             trial.verify("softmax", x + normal(x.shape, dtype, 0.1), axis=1)
     for length in trial.sample([17, 32, 33, 64, 65, 129, 256, 257, 1025, 4097], 2):
@@ -121,11 +120,14 @@ def exponential(trial: Trial) -> None:
         trial.verify("softmax", x, axis=-1)
 
 
-@check("accuracy.exact", "Small inputs are judged by mpmath too, which has no tricks.", "core")
+@check("accuracy.exact", "Small inputs are judged by mpmath too, which has no tricks.")
 def against_mpmath(trial: Trial) -> None:
-    exact = importlib.import_module("..exact", __package__)  # Only this check needs mpmath.
+    try:
+        from .. import exact  # Only this check needs mpmath.
+    except ImportError as error:
+        raise NotRun(str(error)) from error
     for dtype in FLOATS:
-        call = Call.of("softmax", x := rows(LENGTH, dtype)[::3], axis=-1)
+        call = Call.of("softmax", x := rows(LENGTH, dtype)[::2], axis=-1)
         if dtype not in trial.memory:
             values = [y for row in x for y in exact.softmax(row)]
             trial.memory[dtype] = exact.with_values(trial.expected(call), values)

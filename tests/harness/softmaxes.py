@@ -182,7 +182,7 @@ def exp_is_off_in_one_stretch(x, axis):
     return simple(x, axis, exp=lambda d: np.exp(d) * np.where(abs(d + 41) < 0.1, 1.0001, 1))
 
 
-@caught_by("accuracy.exact")
+@caught_by("accuracy.short_rows")
 def a_few_ulps_high(x, axis):
     return simple(x, axis) * (1 + 12 * np.finfo(x.dtype).eps)
 
