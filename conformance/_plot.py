@@ -56,7 +56,7 @@ def _worst_by_octave(records: list[Record], dtype: str) -> list[tuple[float, int
     octaves: dict[int, list[tuple[float, int]]] = {}
     for record in records:
         for point in record.measurements if record.check.startswith("accuracy.") else ():
-            if point.dtype == dtype and point.length > 1:
+            if point.dtype == dtype and point.ratio > 1e-4:  # An exact result says nothing.
                 octaves.setdefault(point.length.bit_length(), []).append(
                     (point.ratio, point.length)
                 )

@@ -77,21 +77,27 @@ def _shrunk(column: Column, call: Call, index: tuple[int, ...]) -> Call:
     row = np.ravel_multi_index(index, slices.reduced_shape) if index else 0
     whole = {name: slices.rows(array)[row] for name, array in call.arrays.items()}
 
-    def part(entries: slice | Array) -> Call:
+    def part(entries: Array, as_columns: bool) -> Call:
         arrays = {name: array[entries] for name, array in whole.items()}
-        return replace(call, arguments={**call.arguments, **arrays, "axis": -1})
+        if as_columns:
+            arrays = {name: np.stack([array] * 2, axis=1) for name, array in arrays.items()}
+        return replace(
+            call, arguments={**call.arguments, **arrays, "axis": 0 if as_columns else -1}
+        )
 
-    if not fails(part(np.s_[:])):
+    kept = np.arange(slices.length)
+    as_columns = not fails(part(kept, False))  # The fault may need a strided axis.
+    if as_columns and not fails(part(kept, True)):
         return call
     # A backward's `y` must stay whole, and a part with nothing live may fail for another reason.
     live = (whole[call.main] != -np.inf) & whole.get("mask", True)
-    kept = np.arange(slices.length)
     while len(kept) > 3 and call.main == "x":
         halves = (half for half in np.array_split(kept, 2) if live[half].any())
-        if (failing := next((half for half in halves if fails(part(half))), None)) is None:
+        failing = next((half for half in halves if fails(part(half, as_columns))), None)
+        if failing is None:
             break
         kept = failing
-    return part(kept)
+    return part(kept, as_columns)
 
 
 def _literal(array: Array) -> str | None:

@@ -33,9 +33,13 @@ def minus_infinity(trial: Trial) -> None:
         low = rows(LENGTH, dtype) + np.finfo(dtype).min / 2  # Below any stand-in for -inf.
         for x, axis in [*both_ways(with_holes(rows(LENGTH, dtype))), (with_holes(low), -1)]:
             trial.verify("softmax", x, axis=axis)
+    # Few terms count in a wide row, so a poor sum fails other checks and not this one.
     for length in trial.sample([1000, 2, 7, 64, 4097], 1):
-        trial.verify("softmax", with_holes(rows(length)), axis=-1)
-    for x, axis in trial.sample(list(both_ways(with_holes(few_rows(100_003, "float32", 1)))), 1):
+        trial.verify(
+            "softmax", with_holes(rows(length, patterns=["wide"] * len(PATTERNS))), axis=-1
+        )
+    long = with_holes(rows(100_003, patterns=["wide"] * 3))
+    for x, axis in trial.sample(list(both_ways(long)), 1):
         trial.verify("softmax", x, axis=axis)
     causal = np.where(np.tri(67, dtype=bool), normal((67, 67)), -np.inf)
     trial.verify("softmax", causal, axis=1)
