@@ -48,7 +48,7 @@ def aligned(task: Task, name: str, array: Array, first: Array) -> Aligned:
             _cut,
             index,
             *(array, index, spans(first, axes[own]), (own,), own, None, name, None),
-            adjust_chunks={own: np.nan},
+            adjust_chunks={own: first.chunks[axes[own]]},
             align_arrays=False,
             meta=array._meta,
         )
