@@ -105,7 +105,8 @@ def label_loss_backward(
     others = along.sum(xp.where(hit, 0.0, e))
     chosen = _below(xp, along.sum(xp.where(hit, x, 0.0)), peak, None)
     scale = xp.where(known, _inverse(xp, others + xp.exp(chosen)), nan)
-    slope = xp.where(hit, -others, e) * scale  # At the label, y - 1 would cancel.
+    # At the label, y - 1 would cancel.
+    slope = xp.where(hit, -others, e) * _unless_ignored(xp, scale, label, ignore)
     grad = xp.where(chosen == -inf, 0.0, grad)  # A masked label's loss is inf, whatever x is.
     return _weighted(xp, _unless_ignored(xp, slope, label, ignore), grad)
 

@@ -20,14 +20,10 @@ def backend_of(value: Any) -> Backend:
     kind = type(value)
     if kind is np.ndarray:
         return NUMPY
-    # Tensors stay out of the table, so that torch.compile has no changing global to guard.
-    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-        from .torch import TORCH
-
-        return TORCH
-    if kind not in _by_type:
-        _by_type[kind] = _detect(value)
-    return _by_type[kind]
+    # torch.compile would guard on the table, and compile again whenever it grew.
+    if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+        return _detect(value)
+    return _by_type.get(kind) or _by_type.setdefault(kind, _detect(value))
 
 
 def is_forked() -> bool:
@@ -35,6 +31,10 @@ def is_forked() -> bool:
 
 
 def _detect(value: Any) -> Backend:
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        from .torch import TORCH
+
+        return TORCH
     if isinstance(value, np.ndarray | np.generic | list | tuple | range | Number):
         return NUMPY
     if (jax := sys.modules.get("jax")) and isinstance(value, jax.Array | jax.core.Tracer):

@@ -57,9 +57,8 @@ class ArrayAlong:
         Rounded to a grid coarse enough, the values add up exactly in any order. What the rounding
         left over is so small that the error of its own sum does not matter.
         """
-        xp, fixed = self.xp, self.detach(values)
-        bound = 2 * self.native_sum(xp.abs(fixed))
-        coarse = xp.where(bound < inf, (fixed + bound) - bound, 0.0)
+        bound = 2 * self.native_sum(self.xp.abs(values))
+        coarse = self.xp.where(bound < inf, (values + bound) - bound, 0.0)
         return self.native_sum(coarse) + self.native_sum(values - coarse)
 
     def _halved(self, values: Array, axis: int) -> Array:

@@ -94,7 +94,7 @@ class NumPy(NumPyLike):
         return "llvmlite"
 
     def launcher(self, kernel: Kernel, first: Array) -> tuple[Callable[..., None], str]:
-        return cpu.launcher(*kernel, team=_team)
+        return cpu.launcher(*kernel, team=lambda: (usable_cores(), 0))
 
 
 @cache
@@ -103,13 +103,12 @@ def _name_of(dtype: Any) -> str:
     return found.name if found.kind not in "US" else f"text ({found})"
 
 
-def _team() -> tuple[int, int]:
-    """The cores that this process may use. joblib and Dask set OMP_NUM_THREADS in their workers."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+def usable_cores() -> int:
+    """joblib and Dask set OMP_NUM_THREADS in their workers, so as not to oversubscribe."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores, int(limit) or cores) if limit.isdecimal() else cores, 0
+    return min(cores, int(limit) or cores) if limit.isdecimal() else cores
 
 
 NUMPY = NumPy("NumPy", np)

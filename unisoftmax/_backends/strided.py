@@ -82,7 +82,7 @@ class Strided(Backend, ABC):
         except Exception as error:
             reason = _broken_compilers[compiler] = f"{compiler} failed: {error!r}"
             warnings.warn(
-                f"unisoftmax is using its slower portable path: {reason}", RuntimeWarning, 6
+                f"unisoftmax is using its slower portable path: {reason}", RuntimeWarning, 5
             )
             return self._ordered(task, reason)
 
@@ -152,7 +152,7 @@ class Strided(Backend, ABC):
         kernel = Kernel(graph, (task.result,) * len(graph.outputs), layout, tuple(kinds))  # type: ignore[arg-type]
         launch, description = self.launcher(kernel, first)
         run = (
-            _allocating(launch, allocators)
+            _allocating(launch, allocators, graph.gives_tuple)
             if out is None
             else partial(self._into_out, task, launch)
         )
@@ -244,7 +244,7 @@ def _without_out(task: Task, operands: Sequence[Array]) -> tuple[Task, Sequence[
 
 
 def _allocating(
-    launch: Callable[..., None], allocators: Sequence[Callable[[Array], Array]]
+    launch: Callable[..., None], allocators: Sequence[Callable[[Array], Array]], gives_tuple: bool
 ) -> Callable[..., Any]:
     allocate = allocators[0]
 
@@ -258,4 +258,4 @@ def _allocating(
         launch(*operands, *results)
         return results
 
-    return run if len(allocators) == 1 else run_several
+    return run_several if gives_tuple else run

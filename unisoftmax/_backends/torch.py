@@ -75,6 +75,10 @@ class Torch(Strided):
     def integer_gaps(
         self, x: Array, mask: Array, axes: tuple[int, ...], work: str
     ) -> tuple[Array, Array]:
+        if mask is not None and torch_gate.is_sharded(x):
+            from .torch_sharded import replicated
+
+            mask = replicated(mask, x)
         return super().integer_gaps(x.long(), mask, axes, work)  # uint32 has no arithmetic.
 
     def along(self, array: Array, axes: tuple[int, ...]) -> ArrayAlong:
@@ -106,17 +110,35 @@ class Torch(Strided):
         if records and "out" in task.names:
             raise ValueError("out cannot be used in a call that records gradients")
         reason = torch_gate.tracing()
-        if reason and torch_gate.differentiates_text(records):
+        is_sharded = torch_gate.is_sharded(operands[0])
+        if reason and not is_sharded and torch_gate.differentiates_text(records):
             formula = partial(_formulas.differentiable, task.formula, _detached)
             return self.portable(task._replace(formula=formula), reason)
-        if records and not _gradients.has_rule(task):
-            return self.portable(task, reason or "autograd is recording the formula's own steps")
-        for tensor in tensors:
-            reason = reason or torch_gate.not_memory(tensor)
-        runner = self.portable(task, reason) if reason else super().prepare(task, operands)
-        if not records:
+        has_rule = _gradients.has_rule(task)
+        if torch.compiler.is_dynamo_compiling() and ((records and has_rule) or is_sharded):
+            from .torch_compile import in_graph
+
+            return Runner(partial(in_graph, task), False, reason)
+        if is_sharded:
+            runner = self.portable(
+                task, "DTensor: each rank's shard takes the path of `to_local()`"
+            )
+        elif records and not has_rule:
+            runner = self.portable(task, reason or "autograd is recording the formula's own steps")
+        else:
+            for tensor in tensors:
+                reason = reason or torch_gate.not_memory(tensor)
+            runner = self.portable(task, reason) if reason else super().prepare(task, operands)
+        if not (records and has_rule):
             return runner
         return Runner(partial(with_rule, self, task, runner), runner.fused, runner.reason)
+
+    def evaluate(self, task: Task, *operands: Array) -> Array:
+        if not torch_gate.is_sharded(operands[0]):
+            return super().evaluate(task, *operands)
+        from . import torch_sharded
+
+        return torch_sharded.evaluate(self, task, *operands)
 
     def strides(self, array: Array) -> tuple[int, ...] | None:
         is_aligned = array.is_cpu or array.data_ptr() % array.itemsize == 0

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .. import _gradients
-from .._switch import portable
+from .._switch import portable, switched_off
 from .._task import Runner, Task
 from .._types import Array
 from .base import Backend
@@ -30,6 +30,7 @@ class Softmax(torch.autograd.Function):
             for name, value in named.items()
             if isinstance(value, torch.Tensor) and value.requires_grad
         }
+        ctx.was_portable = switched_off.get()
         saved = _gradients.to_save(task, named, result, ctx.wanted)
         ctx.numbers = {
             name: value for name, value in saved.items() if not isinstance(value, torch.Tensor)
@@ -40,10 +41,10 @@ class Softmax(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Array) -> tuple[Array, ...]:
-        backend, task, runner = ctx.how
+        backend, task, _ = ctx.how
         saved = {**dict(zip(ctx.tensors, ctx.saved_tensors, strict=True)), **ctx.numbers}
-        # It may run on another thread, or after the block: it follows its forward.
-        with nullcontext() if runner.fused or torch.compiler.is_compiling() else portable():
+        # It may run on another thread, or after `portable()` has ended: it follows its forward.
+        with portable() if ctx.was_portable else nullcontext():
             found = _gradients.gradients(backend.run, task, saved, grad, ctx.wanted)
         if "temperature" in found:
             found["temperature"] = found["temperature"].sum_to_size(saved["temperature"].shape)

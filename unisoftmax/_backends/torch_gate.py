@@ -1,5 +1,7 @@
 """When a kernel may touch a tensor's memory behind PyTorch's back. Each answer is a reason, or ""."""
 
+import sys
+
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
@@ -43,6 +45,11 @@ def differentiates_text(records: bool) -> bool:
     if is_exporting() or (not is_compiling() and _is_tracing()):
         return torch.is_grad_enabled()  # The program may be trained later.
     return records and not is_compiling()
+
+
+def is_sharded(tensor: Tensor) -> bool:
+    module = type(tensor) is not Tensor and sys.modules.get("torch.distributed.tensor")
+    return bool(module and isinstance(tensor, module.DTensor))
 
 
 def not_memory(tensor: Tensor) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, NamedTuple
@@ -44,6 +44,7 @@ class Graph(NamedTuple):
     formula: Formula
     inputs: tuple[Input, ...]
     outputs: tuple[Node, ...]
+    gives_tuple: bool  # Even of one output.
     reductions: tuple[Node, ...]  # In the order that the formula asks for them.
     work: str
     index: str  # The type of `position`.
@@ -54,8 +55,16 @@ def record(formula: Formula, inputs: tuple[Input, ...], work: str, index: str = 
     recorder = _Recorder(work, index)
     operands = {spec.name: recorder.input(i, spec) for i, spec in enumerate(inputs)}
     results = formula(recorder, recorder, **operands)
-    outputs = tuple(r.node for r in (results if isinstance(results, tuple) else (results,)))
-    return Graph(formula, inputs, outputs, tuple(recorder.reductions), work, index)
+    gives_tuple = isinstance(results, tuple)
+    outputs = tuple(result.node for result in (results if gives_tuple else (results,)))
+    return Graph(formula, inputs, outputs, gives_tuple, tuple(recorder.reductions), work, index)
+
+
+def outline(formula: Formula, dtypes: Mapping[str, str], work: str) -> tuple[tuple[str, ...], bool]:
+    """A formula's reductions, and whether it gives one value a slice, from its operands' types."""
+    first, *others = dtypes.items()
+    graph = record(formula, (Input(*first, "full"), *(Input(*o, "slice") for o in others)), work)
+    return tuple(node.op for node in graph.reductions), not graph.outputs[0].varies
 
 
 def ordered(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:

@@ -46,7 +46,9 @@ class Plan:
 
     def _grid(self, graph: Graph, length: int, operands: Sequence[Operand]) -> Grid:
         full = [operand for operand in operands if operand.spec.kind == "full"]
-        live = max(sum(spec.kind == "full" for spec in graph.inputs), (len(graph.reductions) + 1) // 2)
+        live = max(
+            sum(spec.kind == "full" for spec in graph.inputs), (len(graph.reductions) + 1) // 2
+        )
         weight = tiling.power_of_two(live * ITEMSIZE[graph.work] // 4)
         if self._is_columns:
             tiles = tiling.for_columns(length, self._batch[-1], weight)
