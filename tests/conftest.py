@@ -9,12 +9,16 @@ from hypothesis import HealthCheck, settings
 from conformance import backends
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
 _NEEDS = {
-    "strict": ["array_api_strict"],
+    "docs": ["torch", "jax", "dask", "tensorflow", "scipy"],
     "torch": ["torch"],
     "jax": ["jax"],
     "dask": ["dask", "distributed"],
@@ -30,6 +34,7 @@ _NOT_RUN = {
 }
 _NOT_RUN["triton_interpreter"] = "it changes how Triton runs, so name it and run it alone"
 _NOT_RUN["installs"] = "it builds environments, so name it"
+_NOT_RUN["huge"] = "it needs 12 GB of memory, so name it"
 collect_ignore = list(_NOT_RUN)
 
 

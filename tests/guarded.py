@@ -18,9 +18,13 @@ def guarded(shape, strides, dtype, at_end, misaligned=False):
     memory = np.frombuffer(mmap.mmap(-1, usable + 2 * PAGE), np.uint8)
     memory[:] = 0xFF  # NaN in every float type, so that reading a gap shows.
     for start in (0, PAGE + usable):
-        assert not _libc.mprotect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(PAGE), 0)
+        assert not _libc.mprotect(
+            ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(PAGE), 0
+        )
     first = (usable - nbytes if at_end else misaligned) - sum(r for r in reaches if r < 0)
-    return np.ndarray(shape, dtype, memory[PAGE:-PAGE], first, [s * dtype.itemsize for s in strides])
+    return np.ndarray(
+        shape, dtype, memory[PAGE:-PAGE], first, [s * dtype.itemsize for s in strides]
+    )
 
 
 def surroundings(array):

@@ -99,13 +99,17 @@ class Call:
         if "softmax" in name and recipe.temperature:
             values = rng.uniform(0.3, 3, self._broadcastable(self.kept))
             is_number = recipe.temperature == "number"
-            self.options["temperature"] = float(values.flat[0]) if is_number else self._placed(values)
+            self.options["temperature"] = (
+                float(values.flat[0]) if is_number else self._placed(values)
+            )
         if "softmax_backward" in name:
             y = getattr(oracle, name.removesuffix("_backward"))(x, self.axis).value
             y = self._placed(y, style=recipe.styles[0].replace("broadcast", "dense"))
             return y, (self._placed(rng.normal(size=self.shape)), y)
         if recipe.mask:
-            self.options["mask"] = self._placed(rng.random(self._broadcastable(self.shape)) < 0.8, bool)
+            self.options["mask"] = self._placed(
+                rng.random(self._broadcastable(self.shape)) < 0.8, bool
+            )
         x = self._placed(x, style=recipe.styles[0])
         grad = (self._placed(rng.normal(size=self.reduced)),) if "backward" in name else ()
         return x, (*grad, x, *([self._target()] if "cross" in name else []))
@@ -125,14 +129,18 @@ class Call:
             return self._placed(rng.random(self.shape) * (rng.random(self.shape) < 0.7))
         if rng.random() < 0.5:
             self.options["ignore_index"] = 0
-        return self._placed(rng.integers(-1, self.shape[self.axis] + 1, self.reduced), self.recipe.labels)
+        return self._placed(
+            rng.integers(-1, self.shape[self.axis] + 1, self.reduced), self.recipe.labels
+        )
 
     def _out(self):
         kind, first, dtype = self.recipe.out, self.first, self.expected.dtype
         if not kind or self.recipe.function in ("logsumexp", "logsumexp_backward", "cross_entropy"):
             return None
         if kind == "apart" or dtype != first.dtype.name or self.recipe.styles[0] == "broadcast":
-            return self._placed(np.zeros(self.shape), dtype, self.recipe.styles[1].replace("broadcast", "dense"))
+            return self._placed(
+                np.zeros(self.shape), dtype, self.recipe.styles[1].replace("broadcast", "dense")
+            )
         return first if kind == "in place" else np.flip(first)
 
     def _broadcastable(self, shape):
