@@ -1,0 +1,129 @@
+"""`nox` runs the default sessions, and `nox --list` shows the optional ones too."""
+
+import nox
+
+nox.needs_version = ">=2026.12.24"
+nox.options.allow_parallel = True
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+EVERY_BACKEND = "tests/backends"
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    needs = nox.project.dependency_groups(PROJECT, *groups)
+    session.install("--no-compile", "--quiet", *PROJECT["project"]["dependencies"], *needs)
+
+
+def pytest(session: nox.Session, *arguments: str) -> None:
+    session.run("pytest", "-q", "-rfE", "-p", "no:cacheprovider", *arguments, *session.posargs)
+
+
+@nox.session
+@nox.parametrize("backend", ["torch", "numpy", "jax", "tensorflow", "dask", "strict"])
+def backend(session: nox.Session, backend: str) -> None:
+    """One back end, in an environment that holds no other."""
+    install(session, "test", *([] if backend == "numpy" else [backend]))
+    own = [] if backend == "strict" else [f"tests/{backend}"]
+    more = ["tests/harness/test_keras.py"] if backend == "tensorflow" else []
+    pytest(session, f"--backend={backend}", EVERY_BACKEND, *own, *more)
+
+
+@nox.session
+def together(session: nox.Session) -> None:
+    """The harness across all CPU back ends at once, its own tests, and the manual's snippets."""
+    install(session, "test", "scipy", "strict", "torch", "jax", "dask", "tensorflow")
+    names = ["numpy", "strict", "torch", "jax", "dask", "tensorflow"]
+    session.run("python", "-m", "conformance", *(f"--backend={name}" for name in names))
+    pytest(
+        session,
+        "--backend=numpy",
+        "tests/harness",
+        "tests/docs",
+        "--ignore=tests/harness/test_keras.py",
+    )
+
+
+@nox.session
+def triton(session: nox.Session) -> None:
+    """The GPU's kernels without a GPU: interpreted, and compiled for sm_80 and sm_90."""
+    install(session, "test", "triton")
+    pytest(session, "--backend=numpy", "tests/triton_interpreter")
+    pytest(session, "--backend=numpy", "tests/triton_offline")
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff on all code, and mypy on the source and on a typed user's program."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("mypy", "tests/typed_usage.py")
+
+
+@nox.session(default=False)
+def gpu(session: nox.Session) -> None:
+    """CuPy and PyTorch on a real GPU. It fails without one."""
+    install(session, "test", "gpu")
+    pytest(session, "--backend=cupy", "--backend=torch-cuda", EVERY_BACKEND, "tests/gpu")
+
+
+@nox.session(default=False)
+def sanitizer(session: nox.Session) -> None:
+    """The GPU's random calls under compute-sanitizer, each array in an allocation of its own."""
+    install(session, "test", "gpu")
+    command = ["python", "-m", "pytest", "--backend=cupy", "tests/gpu", "-k", "random_calls"]
+    session.run("compute-sanitizer", "--error-exitcode=1", *command, external=True)
+
+
+@nox.session(default=False)
+def stress(session: nox.Session) -> None:
+    """100,000 random calls on guarded memory, and arrays past 2^31 entries. Needs 12 GB."""
+    install(session, "test")
+    session.env["PYTHONMALLOC"] = "debug"  # Guards the kernels' scratch memory too.
+    pytest(session, "--backend=numpy", "--cases=25000", "tests/numpy/test_stress.py", "tests/huge")
+
+
+@nox.session(default=False, python=["3.11", "3.12", "3.13"])
+def installs(session: nox.Session) -> None:
+    """The wheel and a git URL outside the checkout, beside Numba, and without llvmlite."""
+    install(session, "test")
+    pytest(session, "--backend=numpy", "tests/installs")
+
+
+@nox.session(default=False, python="3.11")
+@nox.parametrize("backend", ["numpy", "torch", "jax", "dask", "tensorflow", "cuda"])
+def oldest(session: nox.Session, backend: str) -> None:
+    """The oldest declared version of each dependency."""
+    project = PROJECT["project"]
+    extras = project["optional-dependencies"]
+    declared = [*project["dependencies"], *extras["conformance"], *extras.get(backend, [])]
+    pins = [requirement.replace(">=", "==") for requirement in declared]
+    session.install(
+        "--no-compile", "--quiet", *pins, *nox.project.dependency_groups(PROJECT, "test")
+    )
+    if backend == "cuda":
+        pytest(session, "--backend=numpy", "tests/triton_interpreter")
+        pytest(session, "--backend=numpy", "tests/triton_offline")
+    else:
+        pytest(
+            session,
+            f"--backend={backend}",
+            EVERY_BACKEND,
+            *(["tests/numpy"] if backend == "numpy" else []),
+        )
+
+
+@nox.session(default=False)
+def model(session: nox.Session) -> None:
+    """distilgpt2's logits on each back end, and its training step on our functions."""
+    install(session, "test", "model")
+    session.install("--no-deps", ".")
+    session.run("python", "examples/language_model.py")
+
+
+@nox.session(default=False, allow_parallel=False)
+def benchmarks(session: nox.Session) -> None:
+    """Ours beside the peers. Arguments after `--` go to `python -m benchmarks`."""
+    install(session, "test", "benchmarks")
+    session.run("python", "-m", "benchmarks", *session.posargs)
