@@ -26,24 +26,39 @@ from conformance import oracle
 MIB = 2**20
 WORKERS, OVERSUBSCRIPTION, TARGET_SPEEDUP = 2, 4, 2.0
 CHUNK = (8192, 256)  # 8 MiB. Each chunk holds a part of every slice.
-CHECKED_COLUMNS = [0, 101, 255]
+CHECKED_COLUMNS = np.array([0, 101, 255])
 
 
 class Measurement(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_mib: float
-    share_of_bound: float
 
 
-def plain(x: Any, axis: int) -> Any:
-    e = da.exp(x - x.max(axis=axis, keepdims=True))
-    return e / e.sum(axis=axis, keepdims=True)
+def plain(x: Any) -> Any:
+    e = da.exp(x - x.max(axis=0, keepdims=True))
+    return e / e.sum(axis=0, keepdims=True)
+
+
+# The copy shows what storage alone costs, and spares the next run being the first to write.
+CONTENDERS: dict[str, Callable[[Any], Any]] = {
+    "copy, no softmax": lambda x: x,
+    "unisoftmax": lambda x: unisoftmax.softmax(x, axis=0),
+    "plain formula": plain,
+}
 
 
 def create(path: Path, shape: tuple[int, ...]) -> Any:
     """Uncompressed and unexamined, so that the codec is not what is timed."""
-    options = {"compressors": None, "config": {"write_empty_chunks": True}, "overwrite": True}
-    return zarr.create_array(path, shape=shape, chunks=CHUNK, dtype="float32", **options)
+    return zarr.create_array(
+        path,
+        shape=shape,
+        chunks=CHUNK,
+        dtype="float32",
+        compressors=None,
+        config={"write_empty_chunks": True},
+        overwrite=True,
+    )
 
 
 def write_logits(path: Path, mib: int) -> None:
@@ -63,7 +78,7 @@ def peak_mib() -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def measure(softmax: Callable[..., Any], folder: Path, worker_mib: int) -> Measurement:
+def measure(function: Callable[[Any], Any], folder: Path, worker_mib: int) -> Measurement:
     """On a new cluster, so that the time includes compiling and the peak is this run's."""
     with (
         LocalCluster(
@@ -80,14 +95,13 @@ def measure(softmax: Callable[..., Any], folder: Path, worker_mib: int) -> Measu
         workers, x = set(client.nthreads()), da.from_zarr(folder / "x.zarr")
         result = create(folder / "y.zarr", x.shape)
         os.sync()  # Earlier writes must not reach the disk during this run.
-        start = time.perf_counter()
-        da.store(softmax(x, axis=0), result, lock=False)
+        cpu_start, start = sum(client.run(time.process_time).values()), time.perf_counter()
+        da.store(function(x), result, lock=False)
         seconds, peaks = time.perf_counter() - start, client.run(peak_mib)
+        cpu_seconds = sum(client.run(time.process_time).values()) - cpu_start
     if set(peaks) != workers:
         raise MemoryError("a worker ran out of memory and was restarted; raise --worker-mib")
-    expected = oracle.softmax(checked_columns(folder / "x.zarr"), 0)
-    verdict = expected.judge(checked_columns(folder / "y.zarr"))
-    return Measurement(seconds, max(peaks.values()), verdict.ratio)
+    return Measurement(seconds, cpu_seconds, max(peaks.values()))
 
 
 def main() -> None:
@@ -96,22 +110,26 @@ def main() -> None:
     parser.add_argument("--directory", help="where to write the data, which is deleted afterwards")
     options = parser.parse_args()
     mib = OVERSUBSCRIPTION * WORKERS * options.worker_mib
-    with tempfile.TemporaryDirectory(dir=options.directory) as name:
-        write_logits(Path(name) / "x.zarr", mib)
-        ours = measure(unisoftmax.softmax, Path(name), options.worker_mib)
-        theirs = measure(plain, Path(name), options.worker_mib)
-
     table = Table(title=f"{mib} MiB, Zarr to Zarr, {WORKERS} workers of {options.worker_mib} MiB")
-    table.add_column("Softmax along the split axis")
-    for heading in ("Seconds", "Worker's peak MiB", "Error / bound"):
+    table.add_column()
+    for heading in ("Seconds", "CPU seconds", "Worker's peak MiB", "Error / bound"):
         table.add_column(heading, justify="right")
-    for label, one in (("unisoftmax", ours), ("plain formula", theirs)):
-        table.add_row(
-            label, f"{one.seconds:.1f}", f"{one.peak_mib:.0f}", f"{one.share_of_bound:.2f}"
-        )
-    speedup = theirs.seconds / ours.seconds
+
+    seconds, errors = {}, {}
+    with tempfile.TemporaryDirectory(dir=options.directory) as name:
+        folder = Path(name)
+        write_logits(folder / "x.zarr", mib)
+        expected = oracle.softmax(checked_columns(folder / "x.zarr"), 0)
+        for label, function in CONTENDERS.items():
+            measured = measure(function, folder, options.worker_mib)
+            seconds[label] = measured.seconds
+            errors[label] = expected.judge(checked_columns(folder / "y.zarr")).ratio
+            error = "" if label.startswith("copy") else f"{errors[label]:.2f}"
+            table.add_row(label, *(f"{figure:.1f}" for figure in measured), error)
+
+    speedup = seconds["plain formula"] / seconds["unisoftmax"]
     Console().print(table, f"{speedup:.1f}x as fast (target {TARGET_SPEEDUP:.0f}x)")
-    if ours.share_of_bound > 1:
+    if errors["unisoftmax"] > 1:
         sys.exit("unisoftmax's result is outside its error bound")
 
 
