@@ -320,6 +320,7 @@ class _Dask(Backend):
     name = "dask"
     layouts = ("contiguous", "one-chunk", "every-axis-split", "empty-chunks")
     costly_shapes = True
+    runs_apart = True
 
     def __init__(self) -> None:
         self._array = importlib.import_module("dask.array")

@@ -30,3 +30,7 @@ def call(
         if all(name is None or used is original for name, used, original in pairs):
             _seen.keep(key, run)
     return run(*operands) if restore is None else restore(run(*operands))
+
+
+# tf.function would rewrite the source of this and of all that it calls.
+call.autograph_info__ = None  # type: ignore[attr-defined]

@@ -14,6 +14,13 @@ from functools import cache
 from ._formulas import MERGES
 from ._types import Along, Array, Formula, Namespace
 
+_SUMMARIZED: dict[Formula, Formula] = {}
+
+
+def merge_rule(formula: Formula) -> Formula | None:
+    """A chunk may be cut into tiles in its turn, and its summary merges as the formula's does."""
+    return merge_rule(_SUMMARIZED[formula]) if formula in _SUMMARIZED else MERGES.get(formula)
+
 
 def summary_operands(summary: Iterable[Array]) -> dict[str, Array]:
     return {f"summary{i}": value for i, value in enumerate(summary)}
@@ -32,6 +39,7 @@ def summarize(formula: Formula) -> Formula:
         formula(xp, tile, **operands)
         return tuple(summary)
 
+    _SUMMARIZED[summarized] = formula
     return summarized
 
 
@@ -41,8 +49,8 @@ def merge(formula: Formula, operations: tuple[str, ...]) -> Formula:
 
     def merged(xp: Namespace, along: Along, **operands: Array) -> tuple[Array, ...]:
         summary = _take_summary(operands)
-        if formula in MERGES:
-            return tuple(MERGES[formula](xp, along, summary, **operands))
+        if rule := merge_rule(formula):
+            return tuple(rule(xp, along, summary, **operands))
         return tuple(getattr(along, op)(part) for op, part in zip(operations, summary, strict=True))
 
     return merged

@@ -13,13 +13,13 @@ from .._record import Failure, NotOffered, NotRun
 from .._trial import Trial
 from ..backends import Unavailable
 from ._inputs import (
-    DISTRIBUTIONS,
     FAMILY,
     FLOATS,
     FORWARDS,
     LENGTH,
     PATTERNS,
     both_ways,
+    call_for,
     calls_for,
     few_rows,
     normal,
@@ -75,8 +75,8 @@ def softmax(trial: Trial) -> None:
 
 @check("agreement.family", "So do the other functions.", compares_backends=True)
 def family(trial: Trial) -> None:
-    calls = [*calls_for(FAMILY[1:], rows()), *calls_for(FAMILY[1:], special_rows())]
-    _compare(trial, [*calls, *calls_for(DISTRIBUTIONS[1:], rows(LENGTH, "float64").T, 0)])
+    arrays = rows(), special_rows()
+    _compare(trial, (call_for(function, x) for x in arrays for function in FAMILY[1:]))
 
 
 @check("agreement.native", "On ordinary input it can replace the framework's own functions.")

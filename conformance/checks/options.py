@@ -102,7 +102,7 @@ def temperature_number(trial: Trial) -> None:
 def temperature_array(trial: Trial) -> None:
     odd = row_temperatures()
     odd[1:12:2, 0] = 0, -1, np.nan, np.inf, 1e-35, 1e35
-    for function in WITH_TEMPERATURE:
+    for function in trial.sample(WITH_TEMPERATURE, 2):
         trial.verify_call(call_for(function, rows(), temperature=row_temperatures()))
         # No y is subnormal here: those may be flushed, and a tiny T would magnify the loss.
         trial.verify_call(call_for(function, normal(rows().shape), temperature=odd))

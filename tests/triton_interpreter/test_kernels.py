@@ -6,6 +6,7 @@ import unisoftmax
 from conformance import oracle
 from tests import new_formula
 from tests.random_calls import FUNCTIONS, Call, Recipe, recipes
+from unisoftmax import _formulas, _phases
 from unisoftmax._fusion.gpu import plan
 
 TILINGS = [
@@ -94,3 +95,10 @@ def test_offsets_beyond_32_bits_take_wide_integers(mock_driver):
 @pytest.mark.parametrize(("shape", "axis"), [case[:2] for case in TILINGS])
 def test_a_formula_from_outside_the_package_runs_fused(shape, axis):
     new_formula.check_independent(shape, axis)
+
+
+def test_a_chunk_that_needs_tiles_is_summarized_fused():
+    x = np.random.default_rng(0).normal(size=(2, 40_000))
+    peak, total = new_formula.run_fused(_phases.summarize(_formulas.softmax), 1, x=x)
+    np.testing.assert_array_equal(peak, x.max(1, keepdims=True))
+    np.testing.assert_allclose(total, np.exp(x - peak).sum(1, keepdims=True), rtol=1e-14)

@@ -16,7 +16,7 @@ from dask.tokenize import tokenize
 from dask.utils import key_split
 
 from .. import _formulas, _phases
-from .._fusion.graph import Input, record
+from .._fusion.graph import outline
 from .._switch import switched_off
 from .._task import Runner, Task, without_axes
 from .._types import Array
@@ -119,12 +119,8 @@ def _reductions(task: Task, named: dict[str, Array]) -> tuple[tuple[str, ...], b
     """The formula's reductions, and whether its result has one value a slice."""
     if task.formula in (dask_tasks.integer_gaps, dask_tasks.integer_peak):
         return ("max",), task.formula is dask_tasks.integer_peak
-    inputs = tuple(
-        Input(name, np.result_type(value).name, "full" if name == task.names[0] else "slice")
-        for name, value in named.items()
-    )
-    graph = record(task.formula, inputs, task.work)
-    return tuple(node.op for node in graph.reductions), not graph.outputs[0].varies
+    types = {name: np.result_type(value).name for name, value in named.items()}
+    return outline(task.formula, types, task.work)
 
 
 def _mapped(

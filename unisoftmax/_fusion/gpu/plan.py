@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from math import prod
 
 from ... import _phases
-from ..._formulas import MERGES
 from ..._types import ITEMSIZE
 from .. import Unavailable
 from ..graph import Graph, Input, record
@@ -68,7 +67,7 @@ class Plan:
         self.steps.append(kernels.tilewise(graph, operands, grid, grid.tiles if sweeps else 1))
 
     def _add_phases(self, graph: Graph, operands: Sequence[Operand], grid: Grid) -> None:
-        if graph.formula not in MERGES and any(node.depth > 1 for node in graph.reductions):
+        if not _phases.merge_rule(graph.formula) and any(node.depth > 1 for node in graph.reductions):
             raise Unavailable("the slice needs tiles, and the formula names no rule to merge them")
         summarize, merge, finish = phases = _phase_graphs(graph)
         inputs, outputs = operands[: len(graph.inputs)], operands[len(graph.inputs) :]

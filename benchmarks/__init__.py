@@ -1,0 +1,1 @@
+"""unisoftmax beside its peers and the memory floor: `python -m benchmarks --help`."""

@@ -1,0 +1,207 @@
+"""A workload made ready to time in each library, with its arrays already there."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (gives NumPy its bfloat16)
+import numpy as np
+import scipy.special
+
+import unisoftmax as us
+
+from .cases import Case
+from .workloads import TEMPERATURE, WORKLOADS, host_arrays
+
+Call = Callable[[], Any]
+OURS = "ours"  # Contenders whose names start so.
+
+
+class Contest:
+    """Methods give a contender's call, or None if its library does not offer the job."""
+
+    def __init__(self, workload: str, case: Case, dtype: str, device: str = "cpu") -> None:
+        self.name, self.job, self.case = workload, WORKLOADS[workload], case
+        self.dtype, self.device, self.axis = dtype, device, case.axis
+        arrays = host_arrays(self.job.arrays, case.shape, case.axis)
+        self.arrays = [
+            self._laid_out(a.astype(dtype) if a.dtype.kind == "f" else a) for a in arrays
+        ]
+
+    def checked(self, names: Sequence[str]) -> dict[str, Call]:
+        """A peer that gets it wrong is left out. If we do, the benchmark stops."""
+        wide = [a.astype(np.float64) if a.dtype.name == self.dtype else a for a in self.arrays]
+        expected = self.job.scipy(np, scipy.special, self.axis, *wide)
+        tolerance = {"float16": 0.02, "bfloat16": 0.15}.get(self.dtype, 1e-4) * abs(expected).max()
+        calls = {}
+        for name in names:
+            if (call := CONTENDERS[name](self)) is None:
+                continue
+            with np.errstate(all="ignore"):
+                if (
+                    "floor" in name
+                    or abs(_on_host(call()).reshape(expected.shape) - expected).max() <= tolerance
+                ):
+                    calls[name] = call
+                elif name.startswith(OURS):
+                    raise AssertionError(f"{name} is wrong: {self.name}, {self.dtype}, {self.case}")
+        return calls
+
+    def ours_numpy(self) -> Call:
+        return partial(self.job.ours, self.axis, *self.arrays)
+
+    def ours_portable(self) -> Call:
+        return us.portable()(self.ours_numpy())
+
+    def ours_torch(self, compiled: bool = False) -> Call:
+        if self.name == "cross_entropy":
+            return self._with_autograd(lambda x, t: us.cross_entropy(x, t, self.axis), compiled)
+        return partial(_compile(partial(self.job.ours, self.axis), compiled), *self._tensors())
+
+    def torch(self, compiled: bool = False) -> Call:
+        import torch
+
+        job = partial(self.job.torch, torch, self.axis)
+        if self.name == "cross_entropy":
+            return self._with_autograd(job, compiled)
+        return partial(_compile(job, compiled), *self._tensors())
+
+    def ours_jax(self) -> Call:
+        import jax
+
+        if self.name == "cross_entropy":
+            return self._jitted(
+                jax.value_and_grad(lambda x, t: us.cross_entropy(x, t, self.axis).sum())
+            )
+        return self._jitted(partial(self.job.ours, self.axis))
+
+    def jax(self) -> Call:
+        import jax
+
+        return self._jitted(partial(self.job.jax, jax, self.axis))
+
+    def scipy(self) -> Call:
+        return partial(self.job.scipy, np, scipy.special, self.axis, *self.arrays)
+
+    def ours_cupy(self) -> Call:
+        import cupy
+
+        return partial(self.job.ours, self.axis, *map(cupy.asarray, self.arrays))
+
+    def cupy(self) -> Call:
+        import cupy
+        import cupyx.scipy.special as special
+
+        return partial(self.job.scipy, cupy, special, self.axis, *map(cupy.asarray, self.arrays))
+
+    def floor(self) -> Call:
+        return partial(self.job.floor, np, *self.arrays)
+
+    def torch_floor(self) -> Call:
+        return partial(self.job.floor, None, *self._tensors())
+
+    def onnx(self) -> Call | None:
+        import onnxruntime
+        from onnx import helper, numpy_helper
+
+        if not self.job.onnx or self.dtype == "bfloat16":
+            return None
+        constants = {"T": TEMPERATURE, "low": -np.inf}
+        nodes = {
+            "Div": helper.make_node("Div", ["x", "T"], ["scaled"]),
+            "Where": helper.make_node("Where", ["m", "scaled", "low"], ["kept"]),
+            "Softmax": helper.make_node(
+                "Softmax", ["kept" if "m" in self.job.arrays else "x"], ["y"], axis=self.axis
+            ),
+            "LogSoftmax": helper.make_node("LogSoftmax", ["x"], ["y"], axis=self.axis),
+            "ReduceLogSumExp": helper.make_node("ReduceLogSumExp", ["x"], ["y"], axes=[self.axis]),
+        }
+        feed = dict(zip(self.job.arrays, self.arrays, strict=True))
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
+            for name, a in feed.items()
+        ]
+        graph = helper.make_graph(
+            [nodes[op] for op in self.job.onnx],
+            self.name,
+            inputs,
+            [helper.make_empty_tensor_value_info("y")],
+            [numpy_helper.from_array(np.array(v, self.dtype), k) for k, v in constants.items()],
+        )
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = len(os.sched_getaffinity(0)), 3
+        return partial(
+            onnxruntime.InferenceSession(model.SerializeToString(), options).run, None, feed
+        )
+
+    def _laid_out(self, array: Any) -> Any:
+        order = self.case.order
+        if order is None or array.shape != self.case.shape:
+            return array
+        return array.transpose(order).copy().transpose(np.argsort(order))
+
+    def _tensors(self) -> list[Any]:
+        import torch
+
+        def tensor(array: Any) -> Any:
+            if array.dtype.name == "bfloat16":
+                return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+            return torch.from_numpy(array)
+
+        return [tensor(array).to(self.device, copy=True) for array in self.arrays]
+
+    def _with_autograd(self, forward: Callable[..., Any], compiled: bool) -> Call:
+        import torch
+
+        x, *rest = self._tensors()
+        x, forward = x.requires_grad_(), _compile(forward, compiled)
+        ones = torch.ones_like(forward(x, *rest))
+        return lambda: torch.autograd.grad(forward(x, *rest), x, ones)
+
+    def _jitted(self, function: Callable[..., Any]) -> Call:
+        import jax
+
+        jax.config.update("jax_enable_x64", self.dtype == "float64")
+        jitted, arrays = jax.jit(function), [jax.numpy.asarray(array) for array in self.arrays]
+        return lambda: jax.block_until_ready(jitted(*arrays))
+
+
+CONTENDERS: dict[str, Callable[[Contest], Call | None]] = {
+    "ours NumPy": Contest.ours_numpy,
+    "ours portable": Contest.ours_portable,
+    "ours PyTorch": Contest.ours_torch,
+    "ours compiled": partial(Contest.ours_torch, compiled=True),
+    "ours JAX": Contest.ours_jax,
+    "ours CuPy": Contest.ours_cupy,
+    "SciPy": Contest.scipy,
+    "PyTorch": Contest.torch,
+    "compiled": partial(Contest.torch, compiled=True),
+    "JAX": Contest.jax,
+    "ONNX": Contest.onnx,
+    "CuPy": Contest.cupy,
+    "floor": Contest.floor,
+    "torch floor": Contest.torch_floor,
+}
+
+
+def _compile(function: Callable[..., Any], compiled: bool) -> Callable[..., Any]:
+    import torch
+
+    if not compiled:
+        return function
+
+    def own_code(*arrays: Any) -> Any:
+        return function(*arrays)
+
+    own_code.__code__ = own_code.__code__.replace()  # So that no two share a recompilation limit.
+    return torch.compile(own_code, fullgraph=True, dynamic=False)
+
+
+def _on_host(result: Any) -> Any:
+    if isinstance(result, tuple | list):
+        result = result[-1]
+    if hasattr(result, "detach"):
+        result = result.detach().double().cpu()
+    return np.asarray(result.get() if hasattr(result, "get") else result, np.float64)

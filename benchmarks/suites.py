@@ -1,0 +1,47 @@
+"""What is timed against what."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from . import cases
+from .cases import Case
+from .workloads import WORKLOADS
+
+CPU = ("ours NumPy", "ours PyTorch", "SciPy", "PyTorch", "JAX", "ONNX", "floor")
+GPU = ("ours PyTorch", "ours CuPy", "PyTorch", "compiled", "JAX", "CuPy", "torch floor")
+
+
+class Table(NamedTuple):
+    workload: str
+    dtype: str
+    cases: Sequence[Case]
+    contenders: Sequence[str]  # The first is held against the peers.
+    device: str = "cpu"
+
+
+def tables(seed: int) -> dict[str, list[Table]]:
+    grid = [*cases.GRID, *cases.fresh(seed)]
+    forward, others = ["softmax", "log_softmax"], list(WORKLOADS)[2:]
+    scores, vocabulary = [Case((8, 32, 2048, 2048))], [Case((4096, 128256))]
+    on_jax = ("ours JAX", "JAX")
+    return {
+        "headline": [Table(name, "float32", grid, CPU) for name in forward],
+        "functions": [Table(name, "float32", grid, CPU) for name in others],
+        "types": [Table("softmax", t, grid, CPU) for t in ("float64", "float16", "bfloat16")],
+        "layouts": [Table(name, "float32", cases.LAYOUTS, CPU) for name in ("softmax", "softmax_backward")],
+        "tiny": [Table(name, "float32", cases.TINY, (*CPU, "ours JAX")) for name in WORKLOADS],
+        "portable": [Table(name, "float32", grid, ("ours portable", "SciPy")) for name in forward],
+        "jax": [Table(name, "float32", grid, on_jax) for name in (*forward, "cross_entropy")],
+        "compiled": [
+            Table(name, "float32", cases.GRID, ("ours compiled", "compiled"))
+            for name in ("softmax", "cross_entropy")
+        ],
+        "gpu": [
+            *(Table("softmax", t, cases.GPU_GRID, GPU, "cuda") for t in ("float32", "bfloat16")),
+            *(Table(name, "float32", cases.GPU_GRID[4::5], GPU, "cuda") for name in list(WORKLOADS)[1:]),
+            *(Table("softmax", t, cases.GPU_GRID[4::5], GPU, "cuda") for t in ("float16", "float64")),
+            Table("masked", "bfloat16", scores, GPU, "cuda"),
+            Table("cross_entropy", "bfloat16", vocabulary, GPU, "cuda"),
+            Table("softmax", "float32", cases.TINY, GPU, "cuda"),
+        ],
+    }
