@@ -15,6 +15,7 @@ from ._record import Record
 from .backends import Backend
 from .checks import Check
 from .runner import Plan, run
+from .subjects import PORTABLE
 
 
 def run_in_parallel(plan: Plan, subject: str, advance: Callable[[Record], None]) -> list[Record]:
@@ -36,6 +37,9 @@ def run_in_parallel(plan: Plan, subject: str, advance: Callable[[Record], None])
         for check, column in sorted(plan.cells, key=lambda c: (c[0], c[1].backend) in elsewhere):
             if future := elsewhere.get((check, column.backend)):
                 (record,) = (r for r in future.result() if r.subject == column.subject.name)
+            elif elsewhere and column.subject.name == PORTABLE:
+                with column.backend.threads(1):  # PyTorch's threads spin while cores are taken.
+                    record = plan.record(check, column)
             else:
                 record = plan.record(check, column)
             records[check, column] = record

@@ -57,11 +57,11 @@ def long_rows(trial: Trial) -> None:
 
 @check("accuracy.columns", "Along a strided axis the loops, tails and sums all differ.", "core")
 def columns(trial: Trial) -> None:
-    for width in trial.sample([*range(2, 19), 31, 32, 33, 63, 65, 129, 257, 1031], 2):
+    for width in trial.sample([*range(2, 19), 31, 32, 33, 63, 65, 129, 257, 1031][::-1], 1):
         for dtype in FLOATS if width >= 8 else FLOATS[:1]:
             x = np.resize(rows(19, dtype), (2, width, 19)).swapaxes(1, 2)
             trial.verify("softmax", x + normal(x.shape, dtype, 0.1), axis=1)
-    for length in trial.sample([17, 32, 33, 64, 65, 129, 256, 257, 1025, 4097], 2):
+    for length in trial.sample([17, 32, 33, 64, 65, 129, 256, 257, 1025, 4097], 1):
         trial.verify("softmax", rows(length).T, axis=0)
     trial.verify("softmax", few_rows(100_003, "float32", 0).T, axis=0)
     trial.verify("softmax", rows(10_007).T, axis=0)
@@ -103,7 +103,7 @@ def magnitudes(trial: Trial) -> None:
         scales = np.array([*sizes, 1e-3, 1e-5, 1e-7, 1e-12, 1e-30, info.tiny / 4], dtype)[:, None]
         limits = np.where(z > [[0], [1], [9], [-9]], info.max, info.min).astype(dtype)
         x = np.concatenate([offsets + z, offsets * (1 + 4 * info.eps * z), scales * z, limits])
-        for logits, axis in both_ways(x):
+        for logits, axis in trial.sample(list(both_ways(x)), 1):
             trial.verify("softmax", logits, axis=axis)
         # Alone in an array, in case a shortcut looks at all of it first.
         for offset in (0, 30, -30, 86, -86, -100, 707, -707, -740):

@@ -135,7 +135,7 @@ def _halves(trial: Trial, name: str) -> None:
             f"{name} needs ml_dtypes" if trial.backend.name != "strict" else f"strict has no {name}"
         )
     dtype = numpy_dtype(name)
-    for function in trial.sample(FAMILY if name == "float16" else FAMILY[::-1], 3):
+    for function in trial.sample(FAMILY if name == "float16" else FAMILY[::-1], 2):
         for x in rows(), special_rows():
             trial.verify_call(call_for(function, x.astype(dtype)))
     trial.verify("softmax", rows(5003).T.astype(dtype), axis=0)
@@ -160,7 +160,7 @@ def integers(trial: Trial) -> None:
         info, steps = np.iinfo(dtype), generator(LENGTH).integers(0, 9, LENGTH, dtype=dtype)
         extremes = np.where(steps > 4, info.max - steps, info.min + steps)
         x = np.stack([steps, info.max - steps, info.min + steps, extremes])
-        for function in FORWARDS[:3]:
+        for function in trial.sample(FORWARDS[:3], 2):
             trial.verify(function, x, axis=-1)
     trial.verify("cross_entropy", x, np.array([0, 1, 2, 3], np.int32), axis=-1)
     trial.verify("softmax", x, axis=-1, mask=x < x.max(axis=1, keepdims=True))

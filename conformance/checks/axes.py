@@ -52,7 +52,8 @@ def default(trial: Trial) -> None:
 
 @check("axes.dim", "dim= is another name for axis=.")
 def dim(trial: Trial) -> None:
-    for call in calls_for(FAMILY, rows(LENGTH, "float64").T, 0):
+    for function in FAMILY:
+        call = call_for(function, rows(LENGTH, "float64").T, 0)
         arguments = {
             "dim" if key == "axis" else key: value for key, value in call.arguments.items()
         }

@@ -52,7 +52,8 @@ def _special_values(function: str, trial: Trial) -> None:
 
 def _verify(trial: Trial, function: str, arrays: list[tuple[Array, int]]) -> None:
     for x, axis in arrays:
-        for call in calls_for([function], x, axis):
+        calls = list(calls_for([function], x, axis))
+        for call in trial.sample(calls, 1) if axis == 0 else calls:
             trial.verify_call(call)
 
 

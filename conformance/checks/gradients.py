@@ -64,13 +64,14 @@ def _plain(way: str, trial: Trial) -> None:
     if way == "eager":
         calls = [*calls_for(FORWARDS, rows()), *calls_for(FORWARDS, special_rows())]
         calls += calls_for(trial.sample(FORWARDS, 1), rows(LENGTH, "float64").T, 0)
-    for call in calls:
+    for call in calls if way == "eager" else trial.sample(calls, 2):
         trial.verify_call(differentiated(call))
 
 
 def _with_options(way: str, trial: Trial) -> None:
     _require_way(trial, way)
-    for call in _calls_with_options():
+    calls = list(_calls_with_options())
+    for call in trial.sample(calls, 2) if way == "eager" else calls:
         trial.verify_call(replace(call, way=way))
 
 

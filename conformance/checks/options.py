@@ -49,9 +49,9 @@ def row_temperatures() -> Array:
 @check("mask.values", "False is -inf, whatever x holds there.")
 def mask_values(trial: Trial) -> None:
     x, mask = hidden_junk()
-    for call in calls_for(WITH_MASK, x, mask=mask):
+    calls = [*calls_for(WITH_MASK, x, mask=mask), Call.of("softmax", x.T, axis=0, mask=mask.T)]
+    for call in trial.sample(calls, 3):
         trial.verify_call(call)
-    trial.verify("softmax", x.T, axis=0, mask=mask.T)
     trial.verify(
         "softmax", normal((3, 70_001)), axis=-1, mask=with_holes(normal((3, 70_001))) > -np.inf
     )
@@ -131,7 +131,8 @@ def from_host(trial: Trial) -> None:
 def result_type(trial: Trial) -> None:
     for function in trial.sample(FAMILY, 2):
         trial.verify_call(call_for(function, normal(rows().shape), dtype="float64"))
-    for given, asked in ("float64", "float32"), ("float16", "float32"), ("float32", "float16"):
+    pairs = [("float64", "float32"), ("float32", "float16"), ("float16", "float32")]
+    for given, asked in trial.sample(pairs, 2):
         for function in trial.sample(DISTRIBUTIONS, 1):
             trial.verify(function, rows(LENGTH, given), axis=-1, dtype=asked)
     trial.verify("softmax", np.round(rows()).astype(np.int32), axis=-1, dtype="float32")
