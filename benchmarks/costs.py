@@ -1,5 +1,6 @@
 """Costs other than one call's time in a loop. Each function gives rows of a table."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 from math import prod
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -35,7 +37,10 @@ def start() -> Rows:
     """Import, and the first call, in a new process: the median of five."""
     for case in (Case((4, 10)), GRID[3], GRID[8]):
         command = [sys.executable, "-c", _FIRST_CALL.format(**case._asdict())]
-        runs = [map(float, subprocess.check_output(command).split()) for _ in range(5)]
+        with TemporaryDirectory() as bytecode:  # As after an install: the first run writes it.
+            cached = {**os.environ, "PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+            printed = [subprocess.check_output(command, env=cached) for _ in range(6)]
+        runs = [map(float, line.split()) for line in printed[1:]]
         imports, calls = map(statistics.median, zip(*runs, strict=True))
         yield {"case": str(case), "import, ms": f"{imports * 1e3:.1f}", "first call, ms": f"{calls * 1e3:.0f}"}
 

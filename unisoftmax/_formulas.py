@@ -65,9 +65,9 @@ def softmax_backward(
 ) -> Array:
     dead, big = y == 0, y > DOMINANT
     g = xp.where(dead, 0.0, grad)  # What arrives at a masked entry is ignored, even inf.
-    others = along.sum(xp.where(big, 0.0, y))
-    others_g, big_g = _split_sum(xp, along, g * y, big)
-    centred = xp.where(big, g * others - others_g, g - (others_g + big_g))
+    small_y = xp.where(big, 0.0, y)
+    mean, others, others_g = along.sum(g * y), along.sum(small_y), along.sum(g * small_y)
+    centred = xp.where(big, g * others - others_g, g - mean)
     return _cooled(xp, xp.where(dead, 0.0, y * centred), temperature)
 
 

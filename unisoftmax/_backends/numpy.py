@@ -1,5 +1,6 @@
 """NumPy arrays, and lists and numbers, which become them."""
 
+import ctypes
 import os
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
@@ -103,12 +104,18 @@ def _name_of(dtype: Any) -> str:
     return found.name if found.kind not in "US" else f"text ({found})"
 
 
+# os.environ takes two microseconds to say that a name is missing.
+_getenv = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(
+    ("getenv", ctypes.CDLL("ucrtbase" if os.name == "nt" else None))
+)
+
+
 def usable_cores() -> int:
     """joblib and Dask set OMP_NUM_THREADS in their workers, so as not to oversubscribe."""
     has_affinity = hasattr(os, "sched_getaffinity")
     cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores, int(limit) or cores) if limit.isdecimal() else cores
+    limit = (_getenv(b"OMP_NUM_THREADS") or b"").partition(b",")[0].strip()
+    return min(cores, int(limit) or cores) if limit.isdigit() else cores
 
 
 NUMPY = NumPy("NumPy", np)

@@ -90,16 +90,20 @@ class Torch(Strided):
     def signature(self, operands: Sequence[Any]) -> Hashable:
         if torch_gate.tracing():
             return None
-        key: tuple[Hashable, ...] = (torch.is_grad_enabled(), torch.is_autocast_enabled("cuda"))
+        key: tuple[Hashable, ...] = (torch.is_grad_enabled(),)
         for value in operands:
             if value is None:
                 key += (None,)
-            elif not isinstance(value, torch.Tensor):
+            elif type(value) is float or not isinstance(value, torch.Tensor):
                 key += (plain_signature(value),)
             elif torch_gate.not_memory(value):
                 return None
             else:
-                key += (value.shape, value.stride(), value.dtype, value.device, value.requires_grad)
+                # The device's number, or -1: a device object is slow to make and to hash.
+                device = value.get_device()
+                key += (value.shape, value.stride(), value.dtype, value.requires_grad, device)
+                if device >= 0:
+                    key += (torch.is_autocast_enabled("cuda"),)
         return key
 
     def prepare(self, task: Task, operands: Sequence[Array]) -> Runner:
@@ -129,9 +133,7 @@ class Torch(Strided):
             for tensor in tensors:
                 reason = reason or torch_gate.not_memory(tensor)
             runner = self.portable(task, reason) if reason else super().prepare(task, operands)
-        if not (records and has_rule):
-            return runner
-        return Runner(partial(with_rule, self, task, runner), runner.fused, runner.reason)
+        return with_rule(self, task, runner, operands) if records and has_rule else runner
 
     def evaluate(self, task: Task, *operands: Array) -> Array:
         if not torch_gate.is_sharded(operands[0]):

@@ -4,8 +4,10 @@ The old style of Function is deliberate: `setup_context` costs 11 microseconds a
 `torch.library.custom_op` silently gives zero derivatives in forward mode.
 """
 
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 
@@ -16,36 +18,44 @@ from .._types import Array
 from .base import Backend
 
 
-def with_rule(backend: Backend, task: Task, runner: Runner, *operands: Array) -> Array:
-    return Softmax.apply((backend, task, runner), *operands)  # type: ignore[no-untyped-call]
+class _Rule(NamedTuple):
+    """All that can be worked out once for the calls of one signature."""
+
+    backend: Backend
+    task: Task
+    run: Callable[..., Array]
+    wanted: dict[str, str]
+    # What the backward needs, as places among the operands; the result's is -1.
+    tensors: dict[str, int]
+    numbers: dict[str, int]
+    is_portable: bool
+
+
+def with_rule(backend: Backend, task: Task, runner: Runner, operands: Sequence[Array]) -> Runner:
+    given = {name: v for name, v in task.named(operands).items() if isinstance(v, torch.Tensor)}
+    wanted = {name: backend.type_name(v) for name, v in given.items() if v.requires_grad}
+    places = _gradients.to_save(task, task.named(range(len(operands))), -1, wanted)
+    tensors = {name: i for name, i in places.items() if i < 0 or name in given}
+    numbers = {name: i for name, i in places.items() if name not in tensors}
+    rule = _Rule(backend, task, runner.run, wanted, tensors, numbers, bool(switched_off.get()))
+    return runner._replace(run=partial(Softmax.apply, rule))
 
 
 class Softmax(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, how: tuple[Backend, Task, Runner], *operands: Array) -> Array:
-        backend, task, runner = ctx.how = how
-        result, named = runner.run(*operands), task.named(operands)
-        ctx.wanted = {
-            name: backend.type_name(value)
-            for name, value in named.items()
-            if isinstance(value, torch.Tensor) and value.requires_grad
-        }
-        ctx.was_portable = switched_off.get()
-        saved = _gradients.to_save(task, named, result, ctx.wanted)
-        ctx.numbers = {
-            name: value for name, value in saved.items() if not isinstance(value, torch.Tensor)
-        }
-        ctx.tensors = [name for name in saved if name not in ctx.numbers]
-        ctx.save_for_backward(*[saved[name] for name in ctx.tensors])
-        return result
+    def forward(ctx: Any, rule: _Rule, *operands: Array) -> Array:
+        values = (*operands, rule.run(*operands))
+        ctx.rule, ctx.numbers = rule, {name: values[i] for name, i in rule.numbers.items()}
+        ctx.save_for_backward(*[values[i] for i in rule.tensors.values()])
+        return values[-1]
 
     @staticmethod
     def backward(ctx: Any, grad: Array) -> tuple[Array, ...]:
-        backend, task, _ = ctx.how
-        saved = {**dict(zip(ctx.tensors, ctx.saved_tensors, strict=True)), **ctx.numbers}
+        rule = ctx.rule
+        saved = dict(zip(rule.tensors, ctx.saved_tensors, strict=True), **ctx.numbers)
         # It may run on another thread, or after `portable()` has ended: it follows its forward.
-        with portable() if ctx.was_portable else nullcontext():
-            found = _gradients.gradients(backend.run, task, saved, grad, ctx.wanted)
+        with portable() if rule.is_portable else nullcontext():
+            found = _gradients.gradients(rule.backend.run, rule.task, saved, grad, rule.wanted)
         if "temperature" in found:
             found["temperature"] = found["temperature"].sum_to_size(saved["temperature"].shape)
-        return None, *[found.get(name) for name in task.names]
+        return None, *map(found.get, rule.task.names)  # type: ignore[arg-type]

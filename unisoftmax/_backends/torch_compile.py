@@ -27,5 +27,5 @@ def _node(formula: str, fields: tuple[Any, ...], *operands: Array) -> Array:
     backend, task = backend_of(operands[0]), Task(getattr(_formulas, formula), *fields)
     runner = backend.portable(task, "compiled")
     if _gradients.has_rule(task):
-        return with_rule(backend, task, runner, *operands)
+        runner = with_rule(backend, task, runner, operands)
     return runner.run(*operands)

@@ -11,7 +11,6 @@ from torch.nn import Parameter
 try:
     from torch._C import (
         _are_functorch_transforms_active,
-        _has_storage,
         _is_tracing,
         _len_torch_dispatch_stack,
     )
@@ -58,8 +57,8 @@ def not_memory(tensor: Tensor) -> str:
         return f"{kind.__name__} is a subclass of Tensor"
     if not (tensor.is_cpu or (tensor.is_cuda and not torch.version.hip)):
         return f"there are no kernels for the device {tensor.device}"
-    if tensor.layout is not torch.strided or tensor.is_nested or not _has_storage(tensor):
+    try:
+        is_there = tensor.data_ptr() and not tensor.is_neg() and not tensor.is_nested
+    except RuntimeError:
         return "the tensor has no dense storage"
-    if tensor.is_neg() or not tensor.data_ptr():
-        return "the tensor's values are not in its memory"
-    return ""
+    return "" if is_there else "the tensor's values are not in its memory"

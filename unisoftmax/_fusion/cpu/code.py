@@ -117,6 +117,10 @@ class Value:
         element = element or ir.IntType(bits(self.element))
         return self._cast("bitcast", element)
 
+    def cast(self, type_: Type) -> Value:
+        """The same bits in a vector with another number of lanes."""
+        return Value(self.code, self.code.builder.bitcast(self.raw, type_))
+
     def as_address(self) -> Value:
         return self._cast("inttoptr", ADDRESS)
 
@@ -125,6 +129,10 @@ class Value:
 
     def splat(self, lanes: int) -> Value:
         return self.code.pack([self]).shuffle([0] * lanes)
+
+    def split(self, count: int) -> list[Value]:
+        size = self.lanes // count
+        return [self.shuffle(range(start, start + size)) for start in range(0, self.lanes, size)]
 
     def lane(self, index: int) -> Value:
         return Value(self.code, self.code.builder.extract_element(self.raw, I32(index)))
@@ -196,8 +204,9 @@ class Code:
     def pointer(self, address: Value, type_: Type) -> Any:
         return self.builder.bitcast(address.raw, type_.as_pointer())
 
-    def stack(self, nbytes: Value | int) -> Value:
-        space = self.builder.alloca(I8, self.integer(nbytes).raw)
+    def stack(self, nbytes: int) -> Value:
+        with self.builder.goto_entry_block():
+            space = self.builder.alloca(I8, nbytes)
         space.align = 16
         return Value(self, space)
 
@@ -223,22 +232,12 @@ class Code:
         return cast("AbstractContextManager[Any]", self.builder.if_then(condition.raw))
 
     @contextmanager
-    def repeat(self, *carried: list[Value]) -> Iterator[Callable[[Value], None]]:
-        """A loop, left through the function that it yields: `with repeat() as only_while`.
-
-        Values assigned to the `carried` lists reach the next turn. Call `only_while` once, before
-        any is assigned; afterwards the lists hold what they held then.
-        """
-        builder, before = self.builder, self.builder.block
+    def repeat(self) -> Iterator[Callable[[Value], None]]:
+        """A loop that is left through the function it yields: `with repeat() as only_while`."""
+        builder = self.builder
         head, done = builder.append_basic_block(), builder.append_basic_block()
         builder.branch(head)
         builder.position_at_end(head)
-        phis = [
-            (values, i, builder.phi(v.type)) for values in carried for i, v in enumerate(values)
-        ]
-        for values, i, phi in phis:
-            phi.add_incoming(values[i].raw, before)
-            values[i] = Value(self, phi)
 
         def only_while(condition: Value) -> None:
             body = builder.append_basic_block()
@@ -246,9 +245,6 @@ class Code:
             builder.position_at_end(body)
 
         yield only_while
-        for values, i, phi in phis:
-            phi.add_incoming(values[i].raw, builder.block)
-            values[i] = Value(self, phi)
         builder.branch(head)
         builder.position_at_end(done)
 
@@ -256,11 +252,29 @@ class Code:
     def range(
         self, start: Value | int, stop: Value | int, step: Value | int = 1, *carried: list[Value]
     ) -> Iterator[Value]:
-        counter = [self.integer(start)]
-        with self.repeat(counter, *carried) as only_while:
-            only_while(counter[0] < stop)
-            yield counter[0]
-            counter[0] += step
+        """A counted loop, tested at its foot. Values assigned to the `carried` lists outlive it."""
+        builder, counter, before = self.builder, [self.integer(start)], self.builder.block
+        body, done = builder.append_basic_block(), builder.append_basic_block()
+        builder.cbranch((counter[0] < stop).raw, body, done)
+        places = [(values, i) for values in (counter, *carried) for i in range(len(values))]
+        initial = [values[i].raw for values, i in places]
+
+        def join(block: Any) -> list[Any]:
+            builder.position_at_end(block)
+            phis = [builder.phi(raw.type) for raw in initial]
+            for (values, i), phi, raw in zip(places, phis, initial, strict=True):
+                phi.add_incoming(raw, before)
+                values[i] = Value(self, phi)
+            return phis
+
+        looping = join(body)
+        yield counter[0]
+        counter[0] += step
+        builder.cbranch((counter[0] < stop).raw, body, done)
+        foot, final = builder.block, [values[i].raw for values, i in places]
+        for phis in (looping, join(done)):
+            for phi, raw in zip(phis, final, strict=True):
+                phi.add_incoming(raw, foot)
 
     def give(self, result: Value | None = None) -> None:
         if result is None:

@@ -4,8 +4,10 @@ from functools import partial
 
 from . import emitter
 from .code import Type, Value, bits
-from .passes import UNROLL, Block, Entries, Passes
+from .passes import Block, Entries, Passes
 from .schedule import Pass
+
+UNROLL = 4  # Rows that share one update of the running reductions.
 
 
 class Columns(Passes):
@@ -48,16 +50,20 @@ class Columns(Passes):
                 addresses = [b.offset(column * s) for b, s in zip(bases, steps, strict=True)]
                 parked = parked.offset(column * (bits(self.work) // 8))
                 index = partial(self._position, position)
-                several.append(self.entries(step, values, addresses, self.across, parked, index))
+                several.append(
+                    self.entries(step, values, addresses, self.across, parked, index, self.lanes)
+                )
             for k, node in enumerate(step.reductions):
                 state = self._restore(step, k, group)
                 emitter.accumulate(node.op, state, [entries.terms[k] for entries in several])
                 self._save(step, k, group, state)
             return several
 
-        # The overlapping group is computed first and written last, which is right in place.
-        last = compute(block.groups - 1, block.count - self.lanes)
-        with self.code.range(0, block.groups - 1) as group:
+        # An overlapping group is computed first and written last, which is right in place.
+        whole, last = block.groups, []
+        if self.variant.is_ragged:
+            whole, last = block.groups - 1, compute(block.groups - 1, block.count - self.lanes)
+        with self.code.range(0, whole) as group:
             for entries in compute(group, group * self.lanes):
                 entries.write()
         for entries in last:

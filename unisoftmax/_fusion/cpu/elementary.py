@@ -3,7 +3,7 @@
 from math import inf, log, nan, sqrt
 from typing import NamedTuple
 
-from .code import Value, bits
+from .code import I32, Value, bits, vector
 
 
 class _Format(NamedTuple):
@@ -55,15 +55,14 @@ _FORMATS = {
 
 
 def exp(x: Value) -> Value:
-    """Results that would be subnormal may be 0, and those in the top half binade inf."""
-    scale, r = _reduced(x)
-    return _polynomial(r, (1.0, 1.0, *_format(x).exp_terms)) * scale
+    """Results that would be subnormal may be 0, and those from the top half binade on are inf."""
+    scale, rest = _reduced(x)
+    return (rest + 1) * scale
 
 
 def expm1(x: Value) -> Value:
-    scale, r = _reduced(x)
-    near_zero = (r * r).fma(_polynomial(r, _format(x).exp_terms), r)
-    return scale.equals(inf).where(inf, scale.fma(near_zero, scale - 1))
+    scale, rest = _reduced(x)
+    return scale.equals(inf).where(inf, scale.fma(rest, scale - 1))
 
 
 def log1p(x: Value) -> Value:
@@ -85,20 +84,26 @@ def log1p(x: Value) -> Value:
 
 
 def _reduced(x: Value) -> tuple[Value, Value]:
-    """2^k and r, where x = k log(2) + r. At the ends of the range 2^k is 0 or inf."""
+    """2^k and expm1(r), where x = k log(2) + r, for x below 2^20. 2^k may be 0 or inf."""
     form = _format(x)
-    x = x.at_least(-form.bias * log(2)).at_most((form.bias + 1) * log(2))
+    x = x.at_least(-form.bias * log(2))
     rounder = 1.5 * 2.0**form.mantissa + form.bias  # Adding it leaves k's exponent field low down.
     rounded = x.fma(1 / log(2), rounder)
     k = rounded - rounder
     r = k.fma(-form.log2_tail, k.fma(-form.log2_head, x))
-    return (rounded.view() << form.mantissa).view(x.element), r
+    # Capped as integers, which keeps the multipliers free.
+    halves = vector(I32, x.lanes * bits(x.element) // 32)
+    field = rounded.cast(halves).at_most(x.like(rounder + form.bias + 1).cast(halves))
+    scale = (field.cast(rounded.view().type) << form.mantissa).view(x.element)
+    return scale, (r * r).fma(_polynomial(r, form.exp_terms), r)
 
 
 def _polynomial(x: Value, terms: tuple[float, ...]) -> Value:
-    result = x.like(terms[-1])
-    for term in reversed(terms[:-1]):
-        result = result.fma(x, term)
+    """Horner's rule in x^2, on pairs of terms: its chain of dependent steps is half as long."""
+    pairs = [x.fma(odd, even) for even, odd in zip(terms[::2], terms[1::2], strict=False)]
+    result = x.like(terms[-1]) if len(terms) % 2 else pairs.pop()
+    for pair in reversed(pairs):
+        result = result.fma(x * x, pair)
     return result
 
 

@@ -42,19 +42,22 @@ class Variant(NamedTuple):
     case: Literal["rows", "short", "columns"]
     spacings: tuple[Spacing, ...]
     length: int  # Of short rows; otherwise 0.
+    is_ragged: bool  # Whether the last vector of a row, or of a panel, overlaps the one before.
     parks: bool
     target: Target
 
 
-def lanes_of(graph: Graph, target: Target) -> int:
-    return target.vector_bits // bits(TYPES[graph.work])
+def lanes_of(graph: Graph, target: Target, short_length: int = 0) -> int:
+    """The shortest rows go several vectors at a time, or each step would wait for the last."""
+    vectors = {1: 4, 2: 4, 3: 2, 4: 2, 5: 2, 6: 2}.get(short_length, 1)
+    return min(32, vectors * target.vector_bits // bits(TYPES[graph.work]))
 
 
 class Kernel:
     def __init__(self, module: Any, variant: Variant) -> None:
         self.variant, self.graph = variant, variant.graph
         self.schedule = schedule(self.graph)
-        self.lanes = lanes_of(self.graph, variant.target)
+        self.lanes = lanes_of(self.graph, variant.target, variant.length)
         self.dtypes = [*(spec.dtype for spec in self.graph.inputs), *variant.results]
         self.code = code = Code(
             module, "kernel", VOID, [ADDRESS, ADDRESS, I64, I64, ADDRESS, ADDRESS]
@@ -63,11 +66,12 @@ class Kernel:
             code.parameters
         )
         count = len(self.dtypes)
+        self._fields = {name: self._entry(i) for i, name in enumerate(FIELDS)}
         self.along = [self._entry(len(FIELDS) + i) for i in range(count)]
         self.across = [self._entry(len(FIELDS) + count + i) for i in range(count)]
 
     def field(self, name: str) -> Value:
-        return self._entry(FIELDS.index(name))
+        return self._fields[name]
 
     def output_index(self, node: Node) -> int:
         return len(self.graph.inputs) + self.graph.outputs.index(node)

@@ -4,8 +4,10 @@ import ctypes
 import sys
 from typing import Any
 
-from .code import I32, VOID, Code, Type, Value
+from .code import I32, I64, VOID, Code, Type, Value
 from .target import Target
+
+CORE_SET_BYTES = 128
 
 
 def python(code: Code, name: str, result: Type, *args: Value | int) -> Value:
@@ -19,6 +21,24 @@ def give_way(code: Code) -> None:
         _call(code, ctypes.windll.kernel32.SwitchToThread, I32)
     else:
         _call(code, ctypes.CDLL(None).sched_yield, I32)
+
+
+def current_core(code: Code) -> Value:
+    """The calling thread's core, or -1 where the system does not say."""
+    if sys.platform != "linux":
+        return code.integer(-1)
+    return _call(code, ctypes.CDLL(None).sched_getcpu, I32).to(I64)
+
+
+def keep_off(code: Code, thread: Value, core: Value, cores: Value) -> None:
+    """Let a thread run wherever the calling one may, but on `core`. `cores` is CORE_SET_BYTES."""
+    if sys.platform == "linux":
+        libc, zero = ctypes.CDLL(None), code.constant(0, I32)
+        is_known = _call(code, libc.sched_getaffinity, I32, zero, CORE_SET_BYTES, cores).equals(0)
+        with code.when(is_known & (core >= 0)):
+            word = cores.offset(core // 64 * 8)
+            code.store(word, code.load(word) & ~(code.integer(1) << core % 64))
+            _call(code, libc.pthread_setaffinity_np, I32, thread, CORE_SET_BYTES, cores)
 
 
 def pause(code: Code, target: Target) -> None:

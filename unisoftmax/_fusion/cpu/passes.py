@@ -16,8 +16,6 @@ from .kernel import Kernel, Variant
 from .schedule import Pass
 from .storage import STORED
 
-UNROLL = 4
-
 
 class Block(NamedTuple):
     bases: list[Value]
@@ -49,10 +47,6 @@ class Passes(Kernel, ABC):
         self.reductions = [node for step in passes for node in step.reductions]
         self.per_slice = {node for node in ordered(self.graph.outputs) if not node.varies}
         self.parked = self.schedule.costly if variant.parks else None
-        # The first pass with an exponential, or else the last, has time to spare for memory.
-        sweeps = [step for step in passes if step.roots]
-        slow = (step for step in sweeps if any(n.op == "exp" for n in self.swept(step)))
-        self.slowest = next(slow, sweeps[-1])
 
     @abstractmethod
     def slices_of(self, block: Block, group: Value) -> list[Value]:
@@ -132,8 +126,12 @@ class Passes(Kernel, ABC):
         strides: list[Value],
         parking: Value,
         position: Callable[[Type], Value],
+        lanes: int,
     ) -> Entries:
-        """Compute one vector, whose lanes lie `strides` apart from `addresses`."""
+        """Compute one vector, whose lanes lie `strides` apart from `addresses`.
+
+        LLVM splits one that is wider than the processor's, and interleaves the parts' instructions.
+        """
         code, spacings, values = self.code, self.variant.spacings, dict(values)
 
         def leaf(node: Node) -> Value:
@@ -141,12 +139,12 @@ class Passes(Kernel, ABC):
                 return position(TYPES[node.dtype])
             i, stored = node.value, STORED[self.dtypes[node.value]]
             return self.decode(
-                node, storage.read(addresses[i], strides[i], spacings[i], stored, self.lanes)
+                node, storage.read(addresses[i], strides[i], spacings[i], stored, lanes)
             )
 
         if self.parked and self._unparks(step):
-            values[self.parked] = code.load(parking, self.work_vector)
-        results = emitter.evaluate(code, self.lanes, step.roots, values, leaf)
+            values[self.parked] = code.load(parking, vector(self.work, lanes))
+        results = emitter.evaluate(code, lanes, step.roots, values, leaf)
         writes: list[Callable[[], None]] = []
         for node in step.stored:
             i = self.output_index(node)

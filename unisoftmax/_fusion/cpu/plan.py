@@ -21,7 +21,7 @@ SHORT_LENGTH = 16  # At least the widest vector's lanes, so that every longer ro
 ENTRIES_PER_THREAD = 16384  # Below this, a thread costs more than it saves.
 _ENTRIES_PER_CLAIM = 8192
 _ENTRIES_HOLDING_GIL = 4096
-_ROW_BLOCK_BYTES = 4096  # Of one operand, so that a block and the next stay in the L1 cache.
+_ROW_BLOCK_BYTES = 16384  # Of one operand, so that a block stays near the L1 cache.
 _PANEL_BYTES = 2048
 _FREE_PARKING_BYTES = 32768
 
@@ -58,8 +58,9 @@ class Plan:
             graph,
             tuple(results),
             self.case,  # type: ignore[arg-type]
-            tuple(map(_spacing, lane_strides)),
+            tuple(map(self._spacing, lane_strides, self._inner.strides)),
             self._length if self.case == "short" else 0,
+            self.case != "short" and (self._inner if is_columns else self._axis).size % lanes > 0,
             self._parking is not None,
             target.host(),
         )
@@ -67,15 +68,14 @@ class Plan:
     def __str__(self) -> str:
         case = {"short": "short rows"}.get(self.case, self.case)
         tiles = f" in {self._tiles} tiles" if self._tiles > 1 else ""
-        threads = f"{self.threads} threads" if self.threads > 1 else "1 thread"
-        return f"llvmlite kernel for {case}{tiles}, {self.variant.target.vector_bits}-bit SIMD, {threads}"
+        return f"llvmlite kernel for {case}{tiles}, {self.variant.target.vector_bits}-bit SIMD"
 
     def bind(self, arguments: Sequence[int], openmp: int) -> Callable[..., None]:
         fields, private_bytes = self._fields()
         blocks = self._blocks * self._outer_size
         items, stage_items = blocks, blocks
         grain = -(-_ENTRIES_PER_CLAIM // (self._block * self._length))
-        grain = max(grain, blocks // (32 * self.threads)) if self.threads > 1 else blocks
+        grain = grain if self.threads > 1 else blocks
         if self._shares:
             grain, stage_items = 1, fields["stage_items"]
             items = stage_items * len(self._schedule.passes)
@@ -99,6 +99,11 @@ class Plan:
             table += [dim.size, *self._bytes(dim)]
         return runtime.bind(job, arguments, table)
 
+    def _spacing(self, stride: int, between_slices: int) -> Spacing:
+        if stride == 1 and self.case == "short" and between_slices == self._length:
+            return "packed"
+        return "adjacent" if stride == 1 else "same" if stride == 0 else "apart"
+
     def _cut_into_blocks(self) -> tuple[int, int]:
         slices, lanes, work_bytes = self._inner.size, self._lanes, ITEMSIZE[self._graph.work]
         if self.case == "columns":
@@ -107,7 +112,7 @@ class Plan:
             block = -(-slices // (panels * lanes)) * lanes
             return block, max(1, (slices + block - lanes) // block)  # The last is a vector or more.
         if self.case == "short":
-            block = _ENTRIES_PER_CLAIM // (self._length * lanes) * lanes
+            block = _ENTRIES_PER_CLAIM // self._length // 32 * 32  # Whole vectors.
         else:
             block = max(1, min(lanes, _ROW_BLOCK_BYTES // (self._length * work_bytes)))
         return block, -(-slices // block)
@@ -190,10 +195,6 @@ def _compiled(variant: Variant) -> int:
 @cache
 def _address(variant: Variant) -> int:
     return target.load(partial(emit, variant), "kernel", variant.target)
-
-
-def _spacing(stride: int) -> Spacing:
-    return "adjacent" if stride == 1 else "same" if stride == 0 else "apart"
 
 
 def _largest(dims: Sequence[Dim]) -> int:

@@ -18,7 +18,12 @@ from .target import Target, immortal
 MAX_THREADS = 256
 
 _IDLE, _POSTED, _BUSY, _ASLEEP = range(4)
-_JOB, _ALARM = 8, 16  # Offsets in a mailbox, which starts with its state.
+_JOB, _ALARM, _THREAD, _AVOIDED = (
+    8,
+    16,
+    24,
+    32,
+)  # Offsets in a mailbox, which starts with its state.
 _MAILBOX_BYTES = 128  # Apart, so that workers share no cache line. Number 0 says who has the pool.
 _PAUSES, _WAKEFUL_ROUNDS = 32, 200  # A worker stays awake for about 200 microseconds.
 
@@ -33,8 +38,7 @@ if hasattr(os, "register_at_fork"):
 def emit_worker(module: Any, target: Target, work: Code) -> Code:
     code = Code(module, "worker", VOID, [ADDRESS])
     (mailbox,) = code.parameters
-    with code.repeat() as only_while:
-        only_while(code.integer(0).equals(0))
+    with code.repeat():
         wait(code, target, lambda: code.observe(mailbox).equals(_POSTED), _WAKEFUL_ROUNDS)
         with code.when(code.replace(mailbox, _IDLE, _ASLEEP).equals(_IDLE)):
             _arm(code, mailbox)
@@ -51,13 +55,19 @@ def helped(code: Code, target: Target, worker: Code, job: Value, threads: Value)
     pool = code.integer(ctypes.addressof(_mailboxes)).as_address()
     has_pool = code.replace(pool, 0, 1).equals(0)
     team = has_pool.where(threads, 1)
+    core, cores = native.current_core(code), code.stack(native.CORE_SET_BYTES)
     with code.range(1, team) as number:
         mailbox = pool.offset(number * _MAILBOX_BYTES)
+        with code.when(code.load(mailbox.offset(_ALARM)).equals(0)):
+            _start(code, worker, mailbox)
+        # In a virtual machine Linux often wakes a thread on its waker's core, and leaves it there.
+        thread = code.load(mailbox.offset(_THREAD))
+        with code.when(thread.differs(0) & code.load(mailbox.offset(_AVOIDED)).differs(core)):
+            native.keep_off(code, thread, core, cores)
+            code.store(mailbox.offset(_AVOIDED), core)
         code.store(mailbox.offset(_JOB), job)
         with code.when(code.update("xchg", mailbox, _POSTED).equals(_ASLEEP)):
             native.python(code, "PyThread_release_lock", VOID, code.load(mailbox.offset(_ALARM)))
-        with code.when(code.load(mailbox.offset(_ALARM)).equals(0)):
-            _start(code, worker, mailbox)
     yield
     with code.range(1, team) as number:
         mailbox = pool.offset(number * _MAILBOX_BYTES)
@@ -69,13 +79,15 @@ def helped(code: Code, target: Target, worker: Code, job: Value, threads: Value)
 
 def wait(code: Code, target: Target, ready: Callable[[], Value], rounds: int = 2**50) -> None:
     """Spin until ready, or for so many rounds, giving way after each."""
-    spins = [code.integer(1)]
-    with code.repeat(spins) as only_while:
-        only_while(~ready() & (spins[0] < rounds * _PAUSES))
+    counter = code.stack(8)
+    code.store(counter, 1)
+    with code.repeat() as only_while:
+        spins = code.load(counter)
+        only_while(~ready() & (spins < rounds * _PAUSES))
         native.pause(code, target)
-        with code.when((spins[0] % _PAUSES).equals(0)):
+        with code.when((spins % _PAUSES).equals(0)):
             native.give_way(code)
-        spins[0] += 1
+        code.store(counter, spins + 1)
 
 
 def _start(code: Code, worker: Code, mailbox: Value) -> None:
@@ -84,7 +96,9 @@ def _start(code: Code, worker: Code, mailbox: Value) -> None:
     with code.when(alarm.differs(0)):
         code.store(mailbox.offset(_ALARM), alarm)
         _arm(code, mailbox)
-        native.python(code, "PyThread_start_new_thread", VOID, worker.address, mailbox)
+        thread = native.python(code, "PyThread_start_new_thread", I64, worker.address, mailbox)
+        code.store(mailbox.offset(_THREAD), thread.equals(-1).where(0, thread))
+        code.store(mailbox.offset(_AVOIDED), -1)
 
 
 def _arm(code: Code, mailbox: Value) -> None:

@@ -5,14 +5,13 @@ their per-slice arithmetic fills a vector.
 """
 
 from collections.abc import Callable
-from functools import partial
 
-from ..graph import Node
 from . import emitter
 from .code import Type, Value, bits
-from .passes import UNROLL, Block, Entries, Passes
+from .passes import Block, Entries, Passes
 from .schedule import Pass
 
+UNROLL = 8  # Vectors that share one update of the running reductions.
 _CACHE_LINE = 64
 
 
@@ -42,59 +41,63 @@ class Rows(Passes):
         code, lanes, ops = self.code, self.lanes, [node.op for node in step.reductions]
         bases = [b.offset(row * s) for b, s in zip(block.bases, self.across, strict=True)]
         at = self._reader(step, block, row, bases)
-        body_end = start + (stop - start - 1) // lanes * lanes
-        unrolled_end = start + (stop - start - 1) // (UNROLL * lanes) * (UNROLL * lanes)
-
-        # The last vector overlaps the one before it. It is computed first and written last, which
-        # needs no masked access and is right in place.
-        tail = at(stop - lanes, 0)
-        number = code.lane_numbers(self.condition, lanes)
-        fresh = number >= (body_end + lanes - stop).to(number.element).splat(lanes)
-        few = [fresh.where(t, emitter.IDENTITY[op]) for op, t in zip(ops, tail.terms, strict=True)]
+        body_end = stop - (stop - start) % lanes
+        unrolled_end = stop - (stop - start) % (UNROLL * lanes)
+        few = [code.constant(emitter.IDENTITY[op], self.work_vector) for op in ops]
+        tail = Entries([], [])
+        if self.variant.is_ragged:
+            # The last vector overlaps the one before it. It is computed first and written last,
+            # which needs no masked access and is right in place.
+            tail, number = at(stop - lanes, lanes), code.lane_numbers(self.condition, lanes)
+            fresh = number >= (body_end + lanes - stop).to(number.element).splat(lanes)
+            few = list(map(fresh.where, tail.terms, few))
         with code.range(unrolled_end, body_end, lanes, few) as index:
-            single = at(index, 0)
+            single = at(index, lanes)
             single.write()
             few[:] = map(emitter.combined, ops, zip(few, single.terms, strict=True))
         states = list(map(emitter.started, ops, few))
+        # An exponential is a long chain of steps: it wants many vectors in flight, and leaves time
+        # to fetch the next block. Any other pass would only spill registers and wait for memory.
+        is_slow = any(node.op == "exp" for node in self.swept(step))
+        together = UNROLL if is_slow else 2
         with code.range(start, unrolled_end, UNROLL * lanes, *states) as index:
-            if step is self.slowest:
+            if is_slow:
                 self._prefetch_next_block(bases, index)
-            several = [at(index, k * lanes) for k in range(UNROLL)]
-            for entries in several:
-                entries.write()
-            for k, (op, state) in enumerate(zip(ops, states, strict=True)):
-                emitter.accumulate(op, state, [entries.terms[k] for entries in several])
+            parts: list[list[Value]] = [[] for _ in ops]
+            for ahead in range(0, UNROLL, together):
+                several = at(index + ahead * lanes, together * lanes)
+                several.write()
+                for op, part, terms in zip(ops, parts, several.terms, strict=True):
+                    part.append(emitter.combined(op, terms.split(together)))
+            for op, state, part in zip(ops, states, parts, strict=True):
+                emitter.accumulate(op, state, part)
         tail.write()
         return list(map(emitter.finished, ops, states))
 
     def _reader(
         self, step: Pass, block: Block, row: Value, bases: list[Value]
     ) -> Callable[[Value, int], Entries]:
-        code, lanes = self.code, self.lanes
-        values = {node: self._broadcast(node, row) for node in self.needed(step)}
+        """What a row's loops share is read here, since LLVM would not move it out of them."""
+        code, kept = self.code, {}
+        for node in self.needed(step):
+            stored = self.slot_type(node)
+            address = self.slot(node, 0).offset(row * (bits(stored) // 8))
+            value = code.load(address, stored).splat(self.lanes)
+            kept[node] = value < 0 if node.dtype == "bool" else value
         steps = [self.step_bytes(i, stride) for i, stride in enumerate(self.along)]
         parking, parking_stride = self.parking(block, self.across[-1])
-        parking, work_bytes = parking.offset(row * parking_stride), bits(self.work) // 8
+        parking = parking.offset(row * parking_stride)
 
-        def position(index: Value, ahead: int, element: Type) -> Value:
-            return index.to(element).splat(lanes) + (code.lane_numbers(element, lanes) + ahead)
+        def at(index: Value, lanes: int) -> Entries:
+            def position(element: Type) -> Value:
+                return index.to(element).splat(lanes) + code.lane_numbers(element, lanes)
 
-        def at(index: Value, ahead: int) -> Entries:
-            addresses = [
-                b.offset(index * s).offset(ahead * s) for b, s in zip(bases, steps, strict=True)
-            ]
-            parked = parking.offset(index * work_bytes).offset(ahead * work_bytes)
-            return self.entries(
-                step, values, addresses, self.along, parked, partial(position, index, ahead)
-            )
+            values = {node: value.shuffle([0] * lanes) for node, value in kept.items()}
+            addresses = [base.offset(index * s) for base, s in zip(bases, steps, strict=True)]
+            parked = parking.offset(index * (bits(self.work) // 8))
+            return self.entries(step, values, addresses, self.along, parked, position, lanes)
 
         return at
-
-    def _broadcast(self, node: Node, row: Value) -> Value:
-        stored = self.slot_type(node)
-        address = self.slot(node, 0).offset(row * (bits(stored) // 8))
-        kept = self.code.load(address, stored).splat(self.lanes)
-        return kept < 0 if node.dtype == "bool" else kept
 
     def _prefetch_next_block(self, bases: list[Value], index: Value) -> None:
         for i, base in enumerate(bases):

@@ -23,7 +23,7 @@ _MAX_ARGUMENTS = 32
 class Job(NamedTuple):
     kernel: int
     items: int
-    grain: int  # Items claimed at a time.
+    grain: int  # The fewest items claimed at a time.
     stage_items: int  # An item waits for all those of earlier stages.
     threads: int
     openmp: int  # The address of GOMP_parallel, to run on that team; 0 for our own pool.
@@ -155,12 +155,16 @@ def _emit_work(module: Any, target: Target) -> Code:
     seat = code.update("add", state.offset(_SEATS), 1)
     private = shared.offset(job["shared_bytes"] + seat * job["private_bytes"])
     with _float_mode(code, target), code.repeat() as only_while:
-        first = code.update("add", state.offset(_CLAIMED), job["grain"])
+        # Large shares first: threads that work side by side fight over lines and huge pages.
+        left = (job["items"] - code.observe(state.offset(_CLAIMED))).at_least(0)
+        share = (job["stage_items"] < job["items"]).where(1, left // job["threads"])
+        share = share.at_least(job["grain"])
+        first = code.update("add", state.offset(_CLAIMED), share)
         only_while(first < job["items"])
         # Earlier items belong to threads that are already running, so this cannot deadlock.
         earlier = first - first % job["stage_items"]
         pool.wait(code, target, lambda: code.observe(state.offset(_DONE)) >= earlier)
-        last = (first + job["grain"]).at_most(job["items"])
+        last = (first + share).at_most(job["items"])
         code.call(job["kernel"], VOID, plan, state.offset(_OPERANDS), first, last, private, shared)
         code.update("add", state.offset(_DONE), last - first)
     code.give()

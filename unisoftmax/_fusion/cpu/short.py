@@ -5,7 +5,7 @@ from functools import partial
 
 from ..graph import Node, ordered
 from . import emitter, storage
-from .code import TYPES, Value, bits, vector
+from .code import I8, TYPES, Value, bits, vector
 from .kernel import Kernel
 from .storage import STORED
 
@@ -16,15 +16,40 @@ class ShortRows(Kernel):
         with code.range(self.first, self.last) as block:
             bases, count = self.locate(block)
             whole = count // lanes * lanes
-            # Rows left over go one at a time through the same code, each filling every lane.
-            with code.range(0, 2) as leftover:
-                alone = leftover.equals(1)
-                rows = [(1 - leftover) * lane for lane in range(lanes)]
-                start, stop = alone.where(whole, 0), alone.where(count, whole)
-                with code.range(start, stop, alone.where(1, lanes)) as row:
-                    here = [b.offset(row * s) for b, s in zip(bases, self.across, strict=True)]
+            left = count - whole
+            ends = [base.offset(whole * s) for base, s in zip(bases, self.across, strict=True)]
+            # The rows left over go through the same code. Spare lanes repeat the last of them, in
+            # a copy where the kernel needs rows side by side.
+            spare = [(left - 1).at_most(lane) for lane in range(lanes)]
+            stand_ins = {i: code.stack(lanes * self._row_bytes(i)) for i in self._packed()}
+            with code.when(left > 0):
+                self._copy_rows(stand_ins, ends, spare, outputs=False)
+            with code.range(0, (left > 0).where(2, 1)) as turn:
+                is_last = turn.equals(1)
+                rows = [is_last.where(row, lane) for lane, row in enumerate(spare)]
+                starts = [is_last.where(stand_ins.get(i, ends[i]), b) for i, b in enumerate(bases)]
+                with code.range(0, is_last.where(1, whole), lanes) as row:
+                    here = [b.offset(row * s) for b, s in zip(starts, self.across, strict=True)]
                     self._compute(here, rows)
+            with code.when(left > 0):
+                self._copy_rows(stand_ins, ends, spare, outputs=True)
         code.give()
+
+    def _packed(self) -> list[int]:
+        return [i for i, spacing in enumerate(self.variant.spacings) if spacing == "packed"]
+
+    def _row_bytes(self, i: int) -> int:
+        return self.variant.length * bits(STORED[self.dtypes[i]]) // 8
+
+    def _copy_rows(
+        self, stand_ins: dict[int, Value], ends: list[Value], rows: list[Value], outputs: bool
+    ) -> None:
+        for i, stand_in in stand_ins.items():
+            size = self._row_bytes(i)
+            for lane, row in enumerate(rows if outputs == (i >= len(self.graph.inputs)) else ()):
+                ours, theirs = stand_in.offset(lane * size), ends[i].offset(row * size)
+                source, destination = (ours, theirs) if outputs else (theirs, ours)
+                self.code.store(destination, self.code.load(source, vector(I8, size)))
 
     def _compute(self, bases: list[Value], rows: list[Value]) -> None:
         code, length = self.code, self.variant.length
@@ -80,14 +105,18 @@ class ShortRows(Kernel):
     def _pieces(self, i: int) -> tuple[int, list[int]]:
         """A row moves in equal pieces of at most 128 bits, of which the last may overlap."""
         length, size = self.variant.length, 1
-        if self.variant.spacings[i] == "adjacent":
+        if self.variant.spacings[i] in ("adjacent", "packed"):
             widest = min(4, self.lanes, 128 // bits(STORED[self.dtypes[i]]))
             size = min(widest, 1 << (length.bit_length() - 1))
         return size, [min(start, length - size) for start in range(0, length, size)]
 
     def _addresses(self, i: int, bases: list[Value], rows: list[Value], start: int) -> list[Value]:
-        adjacent = self.variant.spacings[i] == "adjacent"
-        step = bits(STORED[self.dtypes[i]]) // 8 if adjacent else self.along[i]
+        spacing, size = self.variant.spacings[i], bits(STORED[self.dtypes[i]]) // 8
+        if spacing == "packed":
+            return [
+                bases[i].offset(k * self._row_bytes(i) + start * size) for k in range(len(rows))
+            ]
+        step = size if spacing == "adjacent" else self.along[i]
         return [bases[i].offset(row * self.across[i]).offset(start * step) for row in rows]
 
 

@@ -5,8 +5,9 @@ from typing import Literal, TypeAlias
 
 from .code import BOOL, F16, F32, F64, I8, I16, I32, I64, TYPES, Code, Type, Value, vector
 
-# How an operand's entries lie under a vector's lanes.
-Spacing: TypeAlias = Literal["adjacent", "same", "apart"]
+# How an operand's entries lie under a vector's lanes. Short rows are packed if they are adjacent
+# and each starts where the last one ends.
+Spacing: TypeAlias = Literal["adjacent", "same", "apart", "packed"]
 
 STORED = {
     "float16": I16,

@@ -67,7 +67,9 @@ class Plan:
         self.steps.append(kernels.tilewise(graph, operands, grid, grid.tiles if sweeps else 1))
 
     def _add_phases(self, graph: Graph, operands: Sequence[Operand], grid: Grid) -> None:
-        if not _phases.merge_rule(graph.formula) and any(node.depth > 1 for node in graph.reductions):
+        if not _phases.merge_rule(graph.formula) and any(
+            node.depth > 1 for node in graph.reductions
+        ):
             raise Unavailable("the slice needs tiles, and the formula names no rule to merge them")
         summarize, merge, finish = phases = _phase_graphs(graph)
         inputs, outputs = operands[: len(graph.inputs)], operands[len(graph.inputs) :]
