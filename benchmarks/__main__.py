@@ -13,9 +13,16 @@ COSTS = ["start", "memory", "scaling", "shapes", "model"]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     names = [*SUITES, *COSTS, "gpu"]
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(names)}; default: all but gpu")
+    parser.add_argument(
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help=f"any of {', '.join(names)}; default: all but gpu",
+    )
     parser.add_argument("--threads", type=int, help="for every library; default: all cores")
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the fresh shapes")
+    parser.add_argument(
+        "--seed", type=int, default=random.randrange(10**6), help="of the fresh shapes"
+    )
     parser.add_argument("--json", type=Path, help="save the times here")
     parser.add_argument("--chart", type=Path, help="draw the first table here")
     options = parser.parse_args()
@@ -44,17 +51,25 @@ def run(names: list[str], seed: int, json_path: Path | None, chart_path: Path | 
     saved: dict[str, report.Times] = {}
     for name in names:
         if name in costs.COSTS:
-            rows = track(costs.COSTS[name](), name, console=progress, transient=True, auto_refresh=False)
+            rows = track(
+                costs.COSTS[name](), name, console=progress, transient=True, auto_refresh=False
+            )
             console.print(report.text_table(costs.COSTS[name].__doc__ or name, rows))
         for table in suites.tables(seed).get(name, ()):
             title, times = f"{name}: {table.workload}, {table.dtype}", {}
             finish = torch.cuda.synchronize if table.device == "cuda" else lambda: None
-            for case in track(table.cases, title, console=progress, transient=True, auto_refresh=False):
-                calls = Contest(table.workload, case, table.dtype, table.device).checked(table.contenders)
+            for case in track(
+                table.cases, title, console=progress, transient=True, auto_refresh=False
+            ):
+                calls = Contest(table.workload, case, table.dtype, table.device).checked(
+                    table.contenders
+                )
                 times[str(case)] = timing.side_by_side(calls, finish)
             console.print(report.times_table(title, times, table.contenders))
             if chart_path and not saved:
-                report.chart(chart_path, f"{table.workload}, {table.dtype}", times, table.contenders[0])
+                report.chart(
+                    chart_path, f"{table.workload}, {table.dtype}", times, table.contenders[0]
+                )
             saved[title] = times
     if json_path:
         json_path.write_text(json.dumps(saved, indent=1))

@@ -42,7 +42,11 @@ def start() -> Rows:
             printed = [subprocess.check_output(command, env=cached) for _ in range(6)]
         runs = [map(float, line.split()) for line in printed[1:]]
         imports, calls = map(statistics.median, zip(*runs, strict=True))
-        yield {"case": str(case), "import, ms": f"{imports * 1e3:.1f}", "first call, ms": f"{calls * 1e3:.0f}"}
+        yield {
+            "case": str(case),
+            "import, ms": f"{imports * 1e3:.1f}",
+            "first call, ms": f"{calls * 1e3:.0f}",
+        }
 
 
 def memory() -> Rows:

@@ -30,7 +30,11 @@ def times_table(title: str, times: Times, contenders: Sequence[str]) -> Table:
     rows = [
         {
             "case": case,
-            **{name: f"{times[case][name] * 1e6:,.1f}" for name in contenders if name in times[case]},
+            **{
+                name: f"{times[case][name] * 1e6:,.1f}"
+                for name in contenders
+                if name in times[case]
+            },
             "best peer / ours": f"{leads[case]:.2f}",
         }
         for case in sorted(leads, key=leads.__getitem__)
@@ -45,7 +49,9 @@ def times_table(title: str, times: Times, contenders: Sequence[str]) -> Table:
 
 
 def lead(row: Mapping[str, float], ours: str) -> float:
-    peers = [time for name, time in row.items() if not name.startswith(OURS) and "floor" not in name]
+    peers = [
+        time for name, time in row.items() if not name.startswith(OURS) and "floor" not in name
+    ]
     return min(peers) / row[ours]
 
 
@@ -54,11 +60,15 @@ def chart(path: Path, title: str, times: Times, ours: str) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure((8, 1.3 + 0.27 * len(times)), layout="constrained")
-    axes = figure.add_subplot(xscale="log", title=title, xlabel="time as a multiple of unisoftmax's")
+    axes = figure.add_subplot(
+        xscale="log", title=title, xlabel="time as a multiple of unisoftmax's"
+    )
     for name, marker in zip(("SciPy", "PyTorch", "JAX", "ONNX", "CuPy"), "osD^v", strict=True):
         points = [(row[name] / row[ours], i) for i, row in enumerate(times.values()) if name in row]
         if points:
-            axes.plot(*zip(*points, strict=True), marker, label=name.replace("ONNX", "ONNX Runtime"))
+            axes.plot(
+                *zip(*points, strict=True), marker, label=name.replace("ONNX", "ONNX Runtime")
+            )
     axes.axvline(1, color="black", label="unisoftmax")
     axes.set_yticks(range(len(times)), list(times))
     axes.set_xticks([1, 2, 5, 10, 20, 50], ["1x", "2x", "5x", "10x", "20x", "50x"])

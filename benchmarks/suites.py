@@ -28,7 +28,9 @@ def tables(seed: int) -> dict[str, list[Table]]:
         "headline": [Table(name, "float32", grid, CPU) for name in forward],
         "functions": [Table(name, "float32", grid, CPU) for name in others],
         "types": [Table("softmax", t, grid, CPU) for t in ("float64", "float16", "bfloat16")],
-        "layouts": [Table(name, "float32", cases.LAYOUTS, CPU) for name in ("softmax", "softmax_backward")],
+        "layouts": [
+            Table(name, "float32", cases.LAYOUTS, CPU) for name in ("softmax", "softmax_backward")
+        ],
         "tiny": [Table(name, "float32", cases.TINY, (*CPU, "ours JAX")) for name in WORKLOADS],
         "portable": [Table(name, "float32", grid, ("ours portable", "SciPy")) for name in forward],
         "jax": [Table(name, "float32", grid, on_jax) for name in (*forward, "cross_entropy")],
@@ -38,8 +40,14 @@ def tables(seed: int) -> dict[str, list[Table]]:
         ],
         "gpu": [
             *(Table("softmax", t, cases.GPU_GRID, GPU, "cuda") for t in ("float32", "bfloat16")),
-            *(Table(name, "float32", cases.GPU_GRID[4::5], GPU, "cuda") for name in list(WORKLOADS)[1:]),
-            *(Table("softmax", t, cases.GPU_GRID[4::5], GPU, "cuda") for t in ("float16", "float64")),
+            *(
+                Table(name, "float32", cases.GPU_GRID[4::5], GPU, "cuda")
+                for name in list(WORKLOADS)[1:]
+            ),
+            *(
+                Table("softmax", t, cases.GPU_GRID[4::5], GPU, "cuda")
+                for t in ("float16", "float64")
+            ),
             Table("masked", "bfloat16", scores, GPU, "cuda"),
             Table("cross_entropy", "bfloat16", vocabulary, GPU, "cuda"),
             Table("softmax", "float32", cases.TINY, GPU, "cuda"),

@@ -4,12 +4,13 @@ import os
 from importlib.util import find_spec
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from conformance import backends
 
 settings.register_profile(
     "seeded",
+    phases=[Phase.explicit, Phase.generate],  # Shrinking would compile a kernel for every try.
     derandomize=True,
     database=None,
     deadline=None,

@@ -1,10 +1,11 @@
 """Run a public call. One whose signature has been seen before skips every check."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from ._axes import LAST, UNSET, chosen
-from ._backends import backend_of
+from ._backends import first_backend
 from ._backends.base import Memo
 from ._operands import Checked
 from ._switch import switched_off
@@ -15,8 +16,9 @@ _seen = Memo()
 def call(
     check: Callable[..., Checked], given: tuple[Any, ...], axis: Any, dim: Any, *options: Any
 ) -> Any:
+    if (backend := first_backend(given[0])) is None:
+        return sys.modules["torch"].compiler.disable(call)(check, given, axis, dim, *options)
     axis = -1 if axis is LAST and dim is UNSET else chosen(axis, dim)
-    backend = backend_of(given[0])
     signature = backend.signature(given)
     if signature is not None:
         key = (check, signature, axis, options, switched_off.get())

@@ -17,6 +17,7 @@ LAYOUTS = {
     "short rows": ((5000, 10), 1),
     "rows": ((37, 1000), 1),
     "rows in 8 tiles": ((1, 200_000), 1),
+    "short columns": ((3, 2, 500), 1),
     "columns": ((3, 21, 500), 1),
     "columns in 2 tiles": ((10_000, 20), 0),
 }
@@ -66,7 +67,7 @@ def test_a_thousand_shapes_share_few_kernels(monkeypatch):
     for shape in np.exp(rng.uniform(0, 9, (1000, 2))).astype(int):
         assert us.explain(us.softmax, np.empty(shape, "float32"), int(rng.integers(2))).fused
     forget_calls()
-    assert len(variants) <= 40
+    assert len(variants) <= 2 * plan.SHORT_LENGTH + 12  # Short slices compile for each length.
 
 
 @pytest.mark.parametrize(

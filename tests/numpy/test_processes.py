@@ -190,11 +190,12 @@ def test_threads_follow_omp_num_threads(limit, threads):
 
 def test_threads_follow_a_change_of_affinity():
     program = """
-        us.softmax(x)
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        print(us.explain(us.softmax, x[1:]))
+        before = len(os.listdir("/proc/self/task"))
+        us.softmax(x)
+        print(len(os.listdir("/proc/self/task")) - before)
     """
-    assert run_python(SET_UP + program).endswith("1 thread)")
+    assert run_python(SET_UP + program) == "0"
 
 
 def test_more_threads_than_cores_give_the_same_bits():

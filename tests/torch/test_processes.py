@@ -8,25 +8,30 @@ def test_forked_workers_and_a_data_loader_after_openmp_has_run():
         y = us.softmax(x)
         def compare(_):
             same = us.softmax(x).numpy().tobytes() == y.numpy().tobytes()
-            return same, us.explain(us.softmax, x).reason.endswith("1 thread")
+            return same, len(os.listdir("/proc/self/task"))
         with multiprocessing.get_context("fork").Pool(2) as pool:
             print(all(same for same, _ in pool.map_async(compare, range(4)).get(60)))
-        loader = torch.utils.data.DataLoader(range(4), num_workers=2, collate_fn=compare, timeout=60)
+        def in_worker(_):
+            before = len(os.listdir("/proc/self/task"))
+            same, after = compare(None)
+            return same, after - before
+        loader = torch.utils.data.DataLoader(range(4), num_workers=2, collate_fn=in_worker, timeout=60)
         print(set(map(tuple, loader)))
     """
-    assert run_python(program, "-W", "ignore").splitlines() == ["True", "{(True, True)}"]
+    assert run_python(program, "-W", "ignore").splitlines() == ["True", "{(True, 0)}"]
 
 
 def test_tensors_run_on_pytorchs_own_threads():
     program = """
         import os, torch, unisoftmax as us
-        torch.set_num_threads(3)
-        x = torch.randn(300, 1000).exp()
-        before = len(os.listdir("/proc/self/task"))
-        y = us.softmax(x)
-        print(us.explain(us.softmax, x).reason.split(", ")[-1], len(os.listdir("/proc/self/task")) - before)
-        torch.set_num_threads(1)
+        x = torch.randn(300, 1000)
+        def new_threads(count, job):
+            torch.set_num_threads(count)
+            before = len(os.listdir("/proc/self/task"))
+            return job(x), len(os.listdir("/proc/self/task")) - before
+        (alone, none), (y, started) = new_threads(1, us.softmax), new_threads(5, us.softmax)
+        print(none, started, new_threads(5, torch.exp)[1])
         torch.set_flush_denormal(True)
-        print(torch.equal(us.softmax(x), y))
+        print(torch.equal(alone, y), torch.equal(us.softmax(x), y))
     """
-    assert run_python(program).splitlines() == ["3 threads 0", "True"]
+    assert run_python(program).splitlines() == ["0 4 0", "True True"]

@@ -15,6 +15,7 @@ from torch.utils.checkpoint import checkpoint
 import unisoftmax as us
 from conformance import oracle
 from tests.fresh import run_python
+from unisoftmax._backends import torch_compile, torch_gate
 
 # PyTorch's own modules warn of each other.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
@@ -113,8 +114,12 @@ def test_hard_rows_and_their_gradients(name, way):
     getattr(oracle, f"{name}_backward")(GRAD, y.detach().numpy()).check(x.grad)
 
 
-@pytest.mark.parametrize("compiler", ["inductor", "eager"])
-def test_one_compiled_graph_of_every_function(compiler):
+@pytest.mark.parametrize(
+    ("compiler", "fewest_for_kernels"), [("inductor", 0), ("aot_eager", 99), ("eager", 0)]
+)
+def test_one_compiled_graph_of_every_function(compiler, fewest_for_kernels, monkeypatch):
+    monkeypatch.setattr(torch_compile, "_FEWEST_ENTRIES", fewest_for_kernels)
+
     def everything(*args):
         return sum(function(*args).sin().sum() for function in FUNCTIONS.values())
 
@@ -126,6 +131,30 @@ def test_one_compiled_graph_of_every_function(compiler):
     torch.testing.assert_close(derivatives(compiled), derivatives(everything), rtol=1e-10, atol=0)
 
 
+@pytest.mark.parametrize("name", ["softmax", "logsumexp"])
+def test_a_compiled_graph_calls_our_kernels_on_any_view(name):
+    def function(x):
+        return getattr(us, name)(x.permute(2, 0, 1)[:, ::2, None], 0) * 2
+
+    x, compiled = (
+        torch.randn(60, 40, 200, requires_grad=True),
+        torch.compile(function, fullgraph=True),
+    )
+    compiled(x).sum().backward()
+    with torch.profiler.profile(acc_events=True) as profile:
+        y = compiled(x)
+        gradient = torch.autograd.grad(y, x, y)
+    assert sum(event.name.endswith("::kernel") for event in profile.events()) == 2
+    torch.testing.assert_close(
+        (y, gradient), (function(x), torch.autograd.grad(function(x), x, y)), rtol=1e-6, atol=0
+    )
+
+
+def test_a_compiled_function_may_pass_numpy_arrays():
+    compiled = torch.compile(lambda x: us.softmax(x * 2), backend="eager")
+    oracle.softmax(HARD * 2).check(compiled(HARD))
+
+
 def test_torch_func_inside_compile():
     gradient = torch.func.grad(lambda x: us.softmax(x)[0])
     found = torch.compile(gradient, fullgraph=True, backend="aot_eager")(torch.tensor(HARD[0]))
@@ -133,7 +162,8 @@ def test_torch_func_inside_compile():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_inductor_sums_a_million_small_terms(dtype):
+def test_inductor_sums_a_million_small_terms(dtype, monkeypatch):
+    monkeypatch.setattr(torch_gate, "calls_out", lambda tensors: False)  # As on other devices.
     x = np.full((10**6, 2), -17 if dtype == "float32" else -37, dtype)
     x[:2] = 0
     found = torch.compile(lambda x: us.softmax(x, 0), fullgraph=True)(torch.from_numpy(x))
@@ -268,8 +298,6 @@ def test_the_mean_over_kept_labels_is_pytorchs():
 
 
 def test_a_missing_private_name_closes_the_gate(monkeypatch):
-    from unisoftmax._backends import torch_gate
-
     monkeypatch.setattr(torch_gate, "_IS_KNOWN", False)
     x = torch.tensor(HARD, requires_grad=True)
     assert not us.explain(us.softmax, x).fused

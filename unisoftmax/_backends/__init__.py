@@ -10,20 +10,25 @@ import numpy as np
 from .base import Backend, generic
 from .numpy import NUMPY
 
-__all__ = ["NUMPY", "backend_of", "is_forked"]
+__all__ = ["NUMPY", "backend_of", "first_backend", "is_forked"]
 
 _by_type: dict[type, Backend] = {}
 _IMPORTED_IN = os.getpid()
 
 
 def backend_of(value: Any) -> Backend:
-    kind = type(value)
-    if kind is np.ndarray:
-        return NUMPY
     # torch.compile would guard on the table, and compile again whenever it grew.
     if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
         return _detect(value)
+    kind = type(value)
     return _by_type.get(kind) or _by_type.setdefault(kind, _detect(value))
+
+
+def first_backend(value: Any) -> Backend | None:
+    """As `backend_of`; None where torch.compile is tracing a call that has to run outside it."""
+    if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+        return _detect(value) if isinstance(value, torch.Tensor) else None
+    return _by_type.get(type(value)) or backend_of(value)
 
 
 def is_forked() -> bool:

@@ -1,6 +1,7 @@
 """JAX arrays: XLA compiles the formula, and derivatives come from the backward formulas."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
-from .. import _gradients
+from .. import _formulas, _gradients
 from .._task import Runner, Task, kept_shape
 from .._types import Array
 from .along import ArrayAlong
@@ -19,6 +20,29 @@ from .base import Backend, plain_signature
 class _Along(ArrayAlong):
     def detach(self, values: Array) -> Array:
         return jax.lax.stop_gradient(values)
+
+    def sum(self, values: Array, /) -> Array:
+        if values.dtype == jnp.float64:
+            return self.split_sum(values)
+        if jax.default_backend() not in ("cpu", "gpu"):  # Others have no fast float64.
+            return self.native_sum(values)
+        with jax.enable_x64():  # For this one sum: as fast as in float32, and nothing is reshaped.
+            return self.widened_sum(values)
+
+
+class _LinearAlong(_Along):
+    """For sums that JAX transposes, which rounding to a grid would prevent. XLA sums in a tree."""
+
+    def split_sum(self, values: Array) -> Array:
+        return self.native_sum(values)
+
+
+class _NanKeepingAlong(_Along):
+    """XLA's maximum drops NaN on long rows. Only logsumexp has no sum to bring it back."""
+
+    def max(self, values: Array, /) -> Array:
+        holds_nan = jnp.isnan(values).any(self.axes, keepdims=True)
+        return jnp.where(holds_nan, jnp.nan, super().max(values))
 
 
 class Jax(Backend):
@@ -41,6 +65,12 @@ class Jax(Backend):
     def along(self, array: Array, axes: tuple[int, ...]) -> ArrayAlong:
         return _Along(jnp, array.shape, axes)
 
+    @contextmanager
+    def quiet(self) -> Iterator[None]:
+        """The formulas broadcast on purpose, and hold NaN as a constant. Results are still checked."""
+        with jax.numpy_rank_promotion("allow"), jax.debug_nans(False):
+            yield
+
     def signature(self, operands: Sequence[Any]) -> Hashable:
         return tuple(
             (jax.Array, value.shape, value.dtype)
@@ -56,10 +86,23 @@ class Jax(Backend):
 JAX = Jax("JAX", jnp)
 
 
+def _evaluate(along: type[_Along], task: Task, operands: Sequence[Array]) -> Array:
+    def formula(xp: Any, usual: _Along, **named: Array) -> Array:
+        return task.formula(xp, along(xp, usual.shape, usual.axes), **named)
+
+    return JAX.evaluate(task._replace(formula=formula), *operands)
+
+
+def _backward_step(task: Task, operands: Sequence[Array]) -> Array:
+    sums_grad = "x" not in task.names or "x_grad" in task.names
+    return _evaluate(_LinearAlong if sums_grad else _Along, task, operands)
+
+
 @cache
 def _compiled(task: Task) -> Callable[..., Array]:
     def formula(*operands: Array) -> Array:
-        return JAX.evaluate(task, *operands)
+        keeps_nan = task.formula is _formulas.logsumexp
+        return _evaluate(_NanKeepingAlong if keeps_nan else _Along, task, operands)
 
     if _gradients.has_rule(task):
         ruled = jax.custom_jvp(formula)
@@ -92,9 +135,7 @@ def _tangent(
     saved = _gradients.to_save(task, named, result, wanted)
 
     def backward(grad: Array) -> dict[str, Array]:
-        found = _gradients.gradients(
-            lambda step, values: JAX.evaluate(step, *values), task, saved, grad, wanted
-        )
+        found = _gradients.gradients(_backward_step, task, saved, grad, wanted)
         return {name: JAX.cast(value, wanted[name]) for name, value in found.items()}
 
     return result, jax.linear_transpose(backward, result)(moving)[0]

@@ -119,10 +119,14 @@ class Torch(Strided):
             formula = partial(_formulas.differentiable, task.formula, _detached)
             return self.portable(task._replace(formula=formula), reason)
         has_rule = _gradients.has_rule(task)
-        if torch.compiler.is_dynamo_compiling() and ((records and has_rule) or is_sharded):
-            from .torch_compile import in_graph
+        if torch.compiler.is_dynamo_compiling():
+            is_step = "out" not in task.names and task.formula is not _formulas.softmax_jacobian
+            from .torch_compile import in_graph, is_worth_a_call
 
-            return Runner(partial(in_graph, task), False, reason)
+            may_call = is_step and (has_rule or not records) and torch_gate.calls_out(tensors)
+            takes_kernels = may_call and is_worth_a_call(operands[0])
+            if takes_kernels or is_sharded or (records and has_rule):
+                return Runner(partial(in_graph, task, takes_kernels), takes_kernels, reason)
         if is_sharded:
             runner = self.portable(
                 task, "DTensor: each rank's shard takes the path of `to_local()`"

@@ -25,7 +25,7 @@ except ImportError:
 def tracing() -> str:
     """Whether something is watching or transforming each of PyTorch's operations."""
     if is_compiling():
-        return "torch.compile and torch.export compile the formula"
+        return "torch.compile or torch.export is tracing the call"
     if not _IS_KNOWN:
         return "this version of PyTorch does not say whether a transform is active"
     if _are_functorch_transforms_active():
@@ -44,6 +44,11 @@ def differentiates_text(records: bool) -> bool:
     if is_exporting() or (not is_compiling() and _is_tracing()):
         return torch.is_grad_enabled()  # The program may be trained later.
     return records and not is_compiling()
+
+
+def calls_out(tensors: list[Tensor]) -> bool:
+    """Whether a compiled graph calls our kernels: on the CPU they beat what Inductor generates."""
+    return not is_exporting() and all(type(t) in (Tensor, Parameter) and t.is_cpu for t in tensors)
 
 
 def is_sharded(tensor: Tensor) -> bool:

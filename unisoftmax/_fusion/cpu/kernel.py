@@ -6,7 +6,7 @@ The plan is a table of integers fixed by the shapes and strides, so no kernel de
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ..graph import Graph, Node
 from . import storage
@@ -33,22 +33,24 @@ FIELDS = (
     "parking_stride",
 )
 
+Case: TypeAlias = Literal["rows", "short", "columns"]
+
 
 class Variant(NamedTuple):
     """All that a kernel's code depends on."""
 
     graph: Graph
     results: tuple[str, ...]
-    case: Literal["rows", "short", "columns"]
+    case: Case
     spacings: tuple[Spacing, ...]
-    length: int  # Of short rows; otherwise 0.
+    length: int  # Of short slices; otherwise 0.
     is_ragged: bool  # Whether the last vector of a row, or of a panel, overlaps the one before.
     parks: bool
     target: Target
 
 
 def lanes_of(graph: Graph, target: Target, short_length: int = 0) -> int:
-    """The shortest rows go several vectors at a time, or each step would wait for the last."""
+    """The shortest slices go several vectors at a time, or each step would wait for the last."""
     vectors = {1: 4, 2: 4, 3: 2, 4: 2, 5: 2, 6: 2}.get(short_length, 1)
     return min(32, vectors * target.vector_bits // bits(TYPES[graph.work]))
 

@@ -11,21 +11,23 @@ from ..layout import Dim, Layout
 from . import pool, runtime, target
 from .columns import Columns
 from .emitter import STATE_SIZE
-from .kernel import FIELDS, Variant, lanes_of
+from .kernel import FIELDS, Case, Variant, lanes_of
 from .rows import Rows
 from .schedule import schedule
-from .short import ShortRows
+from .short import ShortSlices
 from .storage import Spacing
 
 SHORT_LENGTH = 16  # At least the widest vector's lanes, so that every longer row fills one.
 ENTRIES_PER_THREAD = 16384  # Below this, a thread costs more than it saves.
+_SHORT_COLUMN = 6
 _ENTRIES_PER_CLAIM = 8192
 _ENTRIES_HOLDING_GIL = 4096
 _ROW_BLOCK_BYTES = 16384  # Of one operand, so that a block stays near the L1 cache.
 _PANEL_BYTES = 2048
-_FREE_PARKING_BYTES = 32768
+# A panel's state, and parked values, may each take this share of a full-size array.
+_SCRATCH_SHARE, _FREE_SCRATCH_BYTES = 0.0045, 24576
 
-_KERNELS: dict[str, Any] = {"rows": Rows, "short": ShortRows, "columns": Columns}
+_KERNELS: dict[Case, Any] = {"rows": Rows, "short": ShortSlices, "columns": Columns}
 
 
 class Plan:
@@ -33,40 +35,45 @@ class Plan:
 
     def __init__(self, graph: Graph, results: Sequence[str], layout: Layout, threads: int) -> None:
         self._graph, self._schedule = graph, schedule(graph)
-        self._itemsizes = [
-            ITEMSIZE[dtype] for dtype in (*(i.dtype for i in graph.inputs), *results)
-        ]
+        dtypes = (*(spec.dtype for spec in graph.inputs), *results)
+        self._itemsizes, self._work_bytes = [ITEMSIZE[d] for d in dtypes], ITEMSIZE[graph.work]
         self._lanes = lanes = lanes_of(graph, target.host())
         self._axis, self._length = layout.axis, layout.axis.size
         self._entries = layout.slices * self._length
-        self.threads = max(1, min(threads, pool.MAX_THREADS, self._entries // ENTRIES_PER_THREAD))
+        self._threads = max(1, min(threads, pool.MAX_THREADS, self._entries // ENTRIES_PER_THREAD))
+        share = int(self._entries * self._itemsizes[-1] * _SCRATCH_SHARE / self._threads)
+        self._spare_bytes = max(share, _FREE_SCRATCH_BYTES)
 
-        is_columns = layout.is_columns and layout.batch[-1].size >= lanes
-        self.case = "columns" if is_columns else "short" if self._length <= SHORT_LENGTH else "rows"
-        self._outer = list(layout.batch)
         fills_lanes = layout.batch[-1].size >= lanes
+        self._outer = list(layout.batch)
         self._inner = self._outer.pop(-1 if fills_lanes else _largest(layout.batch))
         self._outer_size = layout.slices // self._inner.size
+        self._is_columns = layout.is_columns and fills_lanes
+        self._case: Case = "columns" if self._is_columns else "rows"
+        if self._length <= (_SHORT_COLUMN if self._is_columns else SHORT_LENGTH):
+            self._case = "short"
+        self._under_lanes = self._inner if self._case == "columns" else self._axis
 
+        # By the length alone, so that a slice's bits depend on neither batch nor threads.
+        self._tiles = 1 << max(0, (isqrt(self._length) // 48).bit_length() - 1)
         self._block, self._blocks = self._cut_into_blocks()
-        self._tile, self._tiles = self._cut_into_tiles()
         # With too few blocks to go round, threads share each one's tiles, pass by pass.
-        self._shares = self._tiles > 1 and self._blocks * self._outer_size < 2 * self.threads > 2
+        is_few = self._blocks * self._outer_size < 2 * self._threads
+        self._shares = self._tiles > 1 and self._threads > 1 and is_few
         self._parking = self._choose_parking(results)
-        lane_strides = (self._inner if is_columns else self._axis).strides
         self.variant = Variant(
             graph,
             tuple(results),
-            self.case,  # type: ignore[arg-type]
-            tuple(map(self._spacing, lane_strides, self._inner.strides)),
-            self._length if self.case == "short" else 0,
-            self.case != "short" and (self._inner if is_columns else self._axis).size % lanes > 0,
+            self._case,
+            tuple(map(self._spacing, self._under_lanes.strides, self._inner.strides)),
+            self._length if self._case == "short" else 0,
+            self._case != "short" and self._under_lanes.size % lanes > 0,
             self._parking is not None,
             target.host(),
         )
 
     def __str__(self) -> str:
-        case = {"short": "short rows"}.get(self.case, self.case)
+        case = "short " * (self._case == "short") + ("columns" if self._is_columns else "rows")
         tiles = f" in {self._tiles} tiles" if self._tiles > 1 else ""
         return f"llvmlite kernel for {case}{tiles}, {self.variant.target.vector_bits}-bit SIMD"
 
@@ -75,7 +82,7 @@ class Plan:
         blocks = self._blocks * self._outer_size
         items, stage_items = blocks, blocks
         grain = -(-_ENTRIES_PER_CLAIM // (self._block * self._length))
-        grain = grain if self.threads > 1 else blocks
+        grain = grain if self._threads > 1 else blocks
         if self._shares:
             grain, stage_items = 1, fields["stage_items"]
             items = stage_items * len(self._schedule.passes)
@@ -84,8 +91,8 @@ class Plan:
             items,
             grain,
             stage_items,
-            self.threads,
-            openmp if self.threads > 1 else 0,
+            self._threads,
+            openmp if self._threads > 1 else 0,
             private_bytes,
             _whole_lines(blocks * fields["partials_bytes"] * self._shares),
             self._entries > _ENTRIES_HOLDING_GIL,
@@ -100,84 +107,75 @@ class Plan:
         return runtime.bind(job, arguments, table)
 
     def _spacing(self, stride: int, between_slices: int) -> Spacing:
-        if stride == 1 and self.case == "short" and between_slices == self._length:
+        if self._case == "short" and stride != 0 and between_slices == 1:
+            return "beside"
+        if self._case == "short" and stride == 1 and between_slices == self._length:
             return "packed"
         return "adjacent" if stride == 1 else "same" if stride == 0 else "apart"
 
     def _cut_into_blocks(self) -> tuple[int, int]:
-        slices, lanes, work_bytes = self._inner.size, self._lanes, ITEMSIZE[self._graph.work]
-        if self.case == "columns":
-            wanted = -(-self.threads // self._outer_size)
-            panels = -(-slices * work_bytes // (_PANEL_BYTES * wanted)) * wanted
+        slices, lanes = self._inner.size, self._lanes
+        if self._case == "columns":
+            affordable = self._spare_bytes // max(1, sum(self._bytes_a_slice()))
+            widest = max(lanes, min(_PANEL_BYTES // self._work_bytes, affordable))
+            wanted = -(-self._threads // self._outer_size)
+            panels = -(-slices // (widest * wanted)) * wanted
             block = -(-slices // (panels * lanes)) * lanes
             return block, max(1, (slices + block - lanes) // block)  # The last is a vector or more.
-        if self.case == "short":
+        if self._case == "short":
             block = _ENTRIES_PER_CLAIM // self._length // 32 * 32  # Whole vectors.
         else:
-            block = max(1, min(lanes, _ROW_BLOCK_BYTES // (self._length * work_bytes)))
+            block = max(1, min(lanes, _ROW_BLOCK_BYTES // (self._length * self._work_bytes)))
         return block, -(-slices // block)
 
-    def _cut_into_tiles(self) -> tuple[int, int]:
-        """By the length alone, so that a row's bits depend on neither batch nor threads."""
-        tiles = 1 << max(0, (isqrt(self._length) // 48).bit_length() - 1)
-        return self._length // tiles // (1 if tiles == 1 else 64) * (1 if tiles == 1 else 64), tiles
-
     def _choose_parking(self, results: Sequence[str]) -> str | None:
-        if self.case == "short" or self._schedule.costly is None:
+        if self._case == "short" or self._schedule.costly is None:
             return None
-        lane_stride = (self._inner if self.case == "columns" else self._axis).strides[-1]
-        is_full = self._graph.outputs[-1].varies
-        if (
-            is_full
-            and results[-1] == self._graph.work
-            and lane_stride == 1
-            and not self._schedule.rereads
-        ):
+        has_room = self._graph.outputs[-1].varies and results[-1] == self._graph.work
+        # The output may be an input, which parking would overwrite.
+        if has_room and self._under_lanes.strides[-1] == 1 and not self._schedule.rereads:
             return "output"
-        spare = max(
-            _FREE_PARKING_BYTES, self._entries * self._itemsizes[-1] // (150 * self.threads)
-        )
-        fits = self._width * self._length * ITEMSIZE[self._graph.work] <= spare
+        fits = self._width * self._length * self._work_bytes <= self._spare_bytes
         return "scratch" if fits and not self._shares else None
 
     @property
     def _width(self) -> int:
         """The most slices in a block."""
-        return self._block + self._lanes if self.case == "columns" else self._block
+        return self._block + self._lanes if self._case == "columns" else self._block
+
+    def _bytes_a_slice(self) -> tuple[int, int, int]:
+        """Of scratch: for its settled values, its tiles' results, and its running reductions."""
+        passes = self._schedule.passes
+        states = max(sum(STATE_SIZE[node.op] for node in step.reductions) for step in passes)
+        return (
+            sum(len(step.settled) for step in passes) * 8,
+            sum(len(step.reductions) for step in passes) * self._tiles * self._work_bytes,
+            states * self._work_bytes * (self._lanes if self._case == "rows" else 1),
+        )
 
     def _fields(self) -> tuple[dict[str, int], int]:
-        passes, work_bytes = self._schedule.passes, ITEMSIZE[self._graph.work]
-        reductions = [node for step in passes for node in step.reductions]
-        padded = 0 if self.case == "short" else -(-self._width // self._lanes) * self._lanes
-        states = max(sum(STATE_SIZE[node.op] for node in step.reductions) for step in passes)
-        partials_bytes = len(reductions) * self._tiles * padded * work_bytes
-        partials_at = _whole_lines(sum(len(step.settled) for step in passes) * padded * 8)
-        states_at = partials_at + _whole_lines(partials_bytes)
-        parking_at = states_at + states * padded * work_bytes * (
-            self._lanes if self.case == "rows" else 1
-        )
-        run, runs = (
-            (padded, self._length) if self.case == "columns" else (self._length, self._block)
-        )
-        parking_stride = _whole_lines(run * work_bytes)
+        """The kernel's table, and the size of a thread's scratch."""
+        padded = 0 if self._case == "short" else -(-self._width // self._lanes) * self._lanes
+        settled, partials, states = (_whole_lines(n * padded) for n in self._bytes_a_slice())
+        is_columns, parking_at = self._case == "columns", settled + partials + states
+        run, runs = (padded, self._length) if is_columns else (self._length, self._block)
+        parking_stride = _whole_lines(run * self._work_bytes)
         fields = {
             "length": self._length,
             "slices": self._inner.size,
             "block": self._block,
             "blocks": self._blocks,
             "outer_rank": len(self._outer),
-            "tile": self._tile,
+            "tile": self._length // self._tiles // 64 * 64,  # The last takes what is left.
             "tiles": self._tiles,
             "stage_items": self._blocks * self._outer_size * self._tiles * self._shares,
-            "partials_bytes": partials_bytes,
-            "partials_at": partials_at,
-            "states_at": states_at,
+            "partials_bytes": partials,
+            "partials_at": settled,
+            "states_at": settled + partials,
             "parking_at": parking_at if self._parking == "scratch" else -1,
             "parking_stride": parking_stride,
         }
-        return fields, _whole_lines(
-            parking_at + runs * parking_stride * (self._parking == "scratch")
-        )
+        return fields, parking_at + runs * parking_stride * (self._parking == "scratch")
 
     def _bytes(self, dim: Dim) -> list[int]:
         return [stride * size for stride, size in zip(dim.strides, self._itemsizes, strict=True)]

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from . import native, pool
-from .code import ADDRESS, I32, I64, VOID, F64, Code, Value
+from .code import ADDRESS, F64, I32, I64, VOID, Code, Value
 from .target import Target, host, immortal, load
 
 # How each argument of a call becomes the 64 bits of an operand. Any higher code is the

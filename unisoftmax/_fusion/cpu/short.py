@@ -1,16 +1,25 @@
-"""Very short rows: a vector's worth of rows is transposed into registers, one row a lane."""
+"""Very short slices, held whole in registers with one slice a lane. Rows are transposed there."""
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from ..graph import Node, ordered
 from . import emitter, storage
-from .code import I8, TYPES, Value, bits, vector
+from .code import TYPES, Value, bits, vector
 from .kernel import Kernel
 from .storage import STORED
 
 
-class ShortRows(Kernel):
+class _Group(NamedTuple):
+    """One vector's worth of slices."""
+
+    bases: list[Value]
+    along: list[Value]
+    slices: list[Value]  # Which one each lane stands for.
+
+
+class ShortSlices(Kernel):
     def emit(self) -> None:
         code, lanes = self.code, self.lanes
         with code.range(self.first, self.last) as block:
@@ -18,56 +27,44 @@ class ShortRows(Kernel):
             whole = count // lanes * lanes
             left = count - whole
             ends = [base.offset(whole * s) for base, s in zip(bases, self.across, strict=True)]
-            # The rows left over go through the same code. Spare lanes repeat the last of them, in
-            # a copy where the kernel needs rows side by side.
-            spare = [(left - 1).at_most(lane) for lane in range(lanes)]
-            stand_ins = {i: code.stack(lanes * self._row_bytes(i)) for i in self._packed()}
-            with code.when(left > 0):
-                self._copy_rows(stand_ins, ends, spare, outputs=False)
+            # The slices left over go through the same code. Spare lanes repeat the last of them,
+            # in a copy where the kernel has fixed the distance between slices.
+            copies = {
+                i: code.stack(lanes * self.variant.length * self._size(i))
+                for i, spacing in enumerate(self.variant.spacings)
+                if spacing in ("packed", "beside")
+            }
+            self._copy(copies, ends, left, outputs=False)
             with code.range(0, (left > 0).where(2, 1)) as turn:
                 is_last = turn.equals(1)
-                rows = [is_last.where(row, lane) for lane, row in enumerate(spare)]
-                starts = [is_last.where(stand_ins.get(i, ends[i]), b) for i, b in enumerate(bases)]
-                with code.range(0, is_last.where(1, whole), lanes) as row:
-                    here = [b.offset(row * s) for b, s in zip(starts, self.across, strict=True)]
-                    self._compute(here, rows)
-            with code.when(left > 0):
-                self._copy_rows(stand_ins, ends, spare, outputs=True)
+                slices = [is_last.where((left - 1).at_most(lane), lane) for lane in range(lanes)]
+                starts = [is_last.where(copies.get(i, ends[i]), b) for i, b in enumerate(bases)]
+                along = [
+                    is_last.where(self._steps(i)[1], stride) if i in copies else stride
+                    for i, stride in enumerate(self.along)
+                ]
+                with code.range(0, is_last.where(1, whole), lanes) as first:
+                    here = [b.offset(first * s) for b, s in zip(starts, self.across, strict=True)]
+                    self._compute(_Group(here, along, slices))
+            self._copy(copies, ends, left, outputs=True)
         code.give()
 
-    def _packed(self) -> list[int]:
-        return [i for i, spacing in enumerate(self.variant.spacings) if spacing == "packed"]
-
-    def _row_bytes(self, i: int) -> int:
-        return self.variant.length * bits(STORED[self.dtypes[i]]) // 8
-
-    def _copy_rows(
-        self, stand_ins: dict[int, Value], ends: list[Value], rows: list[Value], outputs: bool
-    ) -> None:
-        for i, stand_in in stand_ins.items():
-            size = self._row_bytes(i)
-            for lane, row in enumerate(rows if outputs == (i >= len(self.graph.inputs)) else ()):
-                ours, theirs = stand_in.offset(lane * size), ends[i].offset(row * size)
-                source, destination = (ours, theirs) if outputs else (theirs, ours)
-                self.code.store(destination, self.code.load(source, vector(I8, size)))
-
-    def _compute(self, bases: list[Value], rows: list[Value]) -> None:
-        code, length = self.code, self.variant.length
-        nodes = ordered(self.graph.outputs)
+    def _compute(self, group: _Group) -> None:
+        code, (bases, _, slices) = self.code, group
         columns = {
-            node: [self.decode(node, stored) for stored in self._load(node.value, bases, rows)]
-            for node in nodes
+            node: [self.decode(node, stored) for stored in self._load(node.value, group)]
+            for node in ordered(self.graph.outputs)
             if node.op == "input" and node.varies
         }
         per_slice: dict[Node, Value] = {}
-        entries: list[dict[Node, Value]] = [{} for _ in range(length)]
+        entries: list[dict[Node, Value]] = [{} for _ in range(self.variant.length)]
 
         def leaf(position: int, node: Node) -> Value:
             if node.op == "position":
                 return code.constant(position, vector(TYPES[node.dtype], self.lanes))
-            return (
-                columns[node][position] if node.varies else self.per_slice_leaf(node, bases, rows)
-            )
+            if node.varies:
+                return columns[node][position]
+            return self.per_slice_leaf(node, bases, slices)
 
         for step in self.schedule.passes:
             emitter.evaluate(code, self.lanes, step.settled, per_slice, partial(leaf, 0))
@@ -76,29 +73,35 @@ class ShortRows(Kernel):
                 emitter.evaluate(code, self.lanes, step.roots, values, partial(leaf, position))
             for node in step.reductions:
                 per_slice[node] = emitter.combined(node.op, [v[node.args[0]] for v in entries])
-        self.store_per_slice(per_slice, bases, rows)
+        self.store_per_slice(per_slice, bases, slices)
         for node in self.schedule.passes[-1].stored:
             i = self.output_index(node)
-            self._store(i, bases, rows, [self.encode(i, values[node]) for values in entries])
+            self._store(i, group, [self.encode(i, values[node]) for values in entries])
 
-    def _load(self, i: int, bases: list[Value], rows: list[Value]) -> list[Value]:
+    def _load(self, i: int, group: _Group) -> list[Value]:
         stored, (size, starts) = STORED[self.dtypes[i]], self._pieces(i)
         columns = {}
         for start in starts:
-            addresses = self._addresses(i, bases, rows, start)
-            if size == 1:
+            addresses = self._addresses(i, group, start)
+            if self.variant.spacings[i] == "beside":
+                columns[start] = self.code.load(addresses[0], vector(stored, self.lanes))
+            elif size == 1:
                 columns[start] = storage.gather(self.code, addresses, stored)
-                continue
-            pieces = [self.code.load(address, vector(stored, size)) for address in addresses]
-            stacked = [_concatenated(pieces[k::size]) for k in range(size)]
-            columns.update(enumerate(_transposed(stacked), start))
+            else:
+                pieces = [self.code.load(address, vector(stored, size)) for address in addresses]
+                stacked = [_concatenated(pieces[k::size]) for k in range(size)]
+                columns.update(enumerate(_transposed(stacked), start))
         return [columns[position] for position in range(self.variant.length)]
 
-    def _store(self, i: int, bases: list[Value], rows: list[Value], columns: list[Value]) -> None:
+    def _store(self, i: int, group: _Group, columns: list[Value]) -> None:
         size, starts = self._pieces(i)
         for start in starts:
+            addresses = self._addresses(i, group, start)
+            if self.variant.spacings[i] == "beside":
+                self.code.store(addresses[0], columns[start])
+                continue
             stacked = _transposed(columns[start : start + size])
-            for row, address in enumerate(self._addresses(i, bases, rows, start)):
+            for row, address in enumerate(addresses):
                 first = row - row % size
                 self.code.store(address, stacked[row % size].shuffle(range(first, first + size)))
 
@@ -106,18 +109,42 @@ class ShortRows(Kernel):
         """A row moves in equal pieces of at most 128 bits, of which the last may overlap."""
         length, size = self.variant.length, 1
         if self.variant.spacings[i] in ("adjacent", "packed"):
-            widest = min(4, self.lanes, 128 // bits(STORED[self.dtypes[i]]))
-            size = min(widest, 1 << (length.bit_length() - 1))
+            size = min(4, self.lanes, 16 // self._size(i), 1 << (length.bit_length() - 1))
         return size, [min(start, length - size) for start in range(0, length, size)]
 
-    def _addresses(self, i: int, bases: list[Value], rows: list[Value], start: int) -> list[Value]:
-        spacing, size = self.variant.spacings[i], bits(STORED[self.dtypes[i]]) // 8
-        if spacing == "packed":
-            return [
-                bases[i].offset(k * self._row_bytes(i) + start * size) for k in range(len(rows))
-            ]
-        step = size if spacing == "adjacent" else self.along[i]
-        return [bases[i].offset(row * self.across[i]).offset(start * step) for row in rows]
+    def _addresses(self, i: int, group: _Group, position: int) -> list[Value]:
+        spacing = self.variant.spacings[i]
+        step = self._size(i) if spacing in ("adjacent", "packed") else group.along[i]
+        start = group.bases[i].offset(position * step)
+        if spacing in ("packed", "beside"):
+            return [start.offset(lane * self._steps(i)[0]) for lane in range(self.lanes)]
+        return [start.offset(index * self.across[i]) for index in group.slices]
+
+    def _copy(
+        self, copies: dict[int, Value], ends: list[Value], left: Value, outputs: bool
+    ) -> None:
+        code = self.code
+        chosen = {i: copy for i, copy in copies.items() if outputs == (i >= len(self.graph.inputs))}
+        with (
+            code.range(0, left if outputs else (left > 0).where(self.lanes, 0)) as lane,
+            code.range(0, self.variant.length) as position,
+        ):
+            for i, copy in chosen.items():
+                across, along = self._steps(i)
+                ours = copy.offset(lane * across + position * along)
+                theirs = ends[i].offset(lane.at_most(left - 1) * across + position * self.along[i])
+                source, destination = (ours, theirs) if outputs else (theirs, ours)
+                code.store(destination, code.load(source, STORED[self.dtypes[i]]))
+
+    def _steps(self, i: int) -> tuple[int, int]:
+        """The strides, across slices and along them, of a copy."""
+        size = self._size(i)
+        if self.variant.spacings[i] == "packed":
+            return self.variant.length * size, size
+        return size, self.lanes * size
+
+    def _size(self, i: int) -> int:
+        return bits(STORED[self.dtypes[i]]) // 8
 
 
 def _concatenated(pieces: Sequence[Value]) -> Value:

@@ -1,0 +1,106 @@
+from math import inf
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.test_util import check_grads
+
+import unisoftmax as us
+from conformance import oracle
+
+MASK = np.array([True, True, False, True])
+LABELS = np.array([0, -100, 3])
+FUNCTIONS = {
+    "softmax": lambda x, t, p: us.softmax(x, mask=MASK, temperature=t),
+    "log_softmax": lambda x, t, p: us.log_softmax(x, dim=0, temperature=t[0]),
+    "logsumexp": lambda x, t, p: us.logsumexp(x, mask=MASK),
+    "labels": lambda x, t, p: us.cross_entropy(x, LABELS, ignore_index=-100),
+    "probabilities": lambda x, t, p: us.cross_entropy(x, p),
+    "softmax_backward": lambda x, t, p: us.softmax_backward(x, p / 4, temperature=t),
+    "logsumexp_backward": lambda x, t, p: us.logsumexp_backward(t, x, keepdims=True),
+    "jacobian": lambda x, t, p: us.softmax_jacobian(us.softmax(x)),
+}
+
+
+def operands(dtype):
+    """With a tie for the maximum, and a dominant entry."""
+    x = [[1, 1, 0, -2], [5, 0, 1, -1], [0.3, -0.2, 0.9, 0.1]]
+    values = x, [[0.5], [1.5], [2.0]], np.random.default_rng(0).random((3, 4))
+    return tuple(jnp.asarray(value, dtype) for value in values)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_both_modes_match_finite_differences_to_second_order(name):
+    def function(*args):
+        return FUNCTIONS[name](*map(jnp.asarray, args))
+
+    with jax.enable_x64():
+        check_grads(function, operands("float64"), order=2, eps=1e-5, rtol=1e-6, atol=0)
+
+
+def test_the_hessian_of_logsumexp_is_the_jacobian_of_softmax():
+    x = np.float32([2, 2, -1, 0.5])
+    np.testing.assert_allclose(
+        jax.hessian(us.logsumexp)(jnp.asarray(x)), us.softmax_jacobian(us.softmax(x)), rtol=2e-6
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_strict_promotion(dtype):
+    args = operands(dtype)
+
+    def everything(*args):
+        return sum(function(*args).sum() for function in FUNCTIONS.values())
+
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        gradients = jax.grad(everything, (0, 1, 2))(*args)
+        assert us.softmax(jnp.arange(3), temperature=2.0).dtype == "float32"
+    assert [gradient.dtype for gradient in gradients] == [dtype] * 3
+
+
+@pytest.mark.parametrize("jitted", [True, False])
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "logsumexp"])
+def test_debug_nans_is_quiet_on_masked_rows(name, jitted):
+    x, mask = jnp.array([[1, 2], [-inf, -inf], [3, 4.0]]), np.array([[True], [True], [False]])
+    options = {} if name == "logsumexp" else {"temperature": 0.5}
+    with jax.debug_nans(True), jax.disable_jit(not jitted):
+        y, pullback = jax.vjp(lambda x: getattr(us, name)(x, mask=mask, **options), x)
+        (gradient,) = pullback(jnp.ones_like(y))
+    assert not gradient[1:].any()
+
+
+def test_vmap_over_rows_labels_and_temperatures():
+    x, t, _ = operands("float32")
+    mapped = jax.vmap(lambda x, t: us.softmax(x, temperature=t))(x, t[:, 0])
+    oracle.softmax(np.asarray(x), temperature=np.asarray(t)).check(mapped)
+    losses = jax.vmap(us.cross_entropy)(x, jnp.asarray(LABELS % 4))
+    oracle.cross_entropy(np.asarray(x), LABELS % 4).check(losses)
+
+
+def test_export_with_symbolic_shapes():
+    def function(x, labels):
+        return us.softmax(x), jax.grad(lambda x: us.cross_entropy(x, labels).sum())(x)
+
+    rows, length = jax.export.symbolic_shape("rows, length")
+    shapes = jax.ShapeDtypeStruct((rows, length), "float32"), jax.ShapeDtypeStruct((rows,), "int32")
+    exported = jax.export.export(jax.jit(function))(*shapes)
+    x, labels = (
+        np.random.default_rng(0).normal(size=(3, 500)).astype("float32"),
+        np.int32([1, 499, 0]),
+    )
+    y, gradient = exported.call(x, labels)
+    oracle.softmax(x).check(y)
+    oracle.cross_entropy_backward(np.ones(3), x, labels).check(gradient)
+
+
+def test_float64_is_refused_while_it_is_switched_off():
+    with pytest.raises(TypeError, match="float64"):
+        us.softmax(jnp.ones(3), dtype="float64")
+
+
+def test_host_labels_beyond_32_bits_do_not_wrap_into_range():
+    losses = us.cross_entropy(
+        jnp.zeros((3, 2)), np.array([2**32 + 1, 2**40, 1]), ignore_index=2**40
+    )
+    np.testing.assert_allclose(losses, [np.nan, 0, np.log(2)], rtol=1e-6)
