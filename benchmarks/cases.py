@@ -12,7 +12,9 @@ class Case(NamedTuple):
 
     def __str__(self) -> str:
         axis = "" if self.axis == -1 else f", axis {self.axis}"
-        layout = {None: "", (1, 0): ", transposed", (0, 2, 3, 1): ", channels-last"}[self.order]
+        layout = (
+            "" if not self.order else ", channels-last" if self.order[0] == 0 else ", transposed"
+        )
         return f"{self.shape}{axis}{layout}"
 
 

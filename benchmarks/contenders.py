@@ -196,7 +196,8 @@ def _compile(function: Callable[..., Any], compiled: bool) -> Callable[..., Any]
         return function(*arrays)
 
     own_code.__code__ = own_code.__code__.replace()  # So that no two share a recompilation limit.
-    return torch.compile(own_code, fullgraph=True, dynamic=False)
+    job: Callable[..., Any] = torch.compile(own_code, fullgraph=True, dynamic=False)
+    return job
 
 
 def _on_host(result: Any) -> Any:

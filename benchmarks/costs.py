@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from math import prod
 from tempfile import TemporaryDirectory
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -80,9 +81,9 @@ def scaling() -> Rows:
 
 def shapes() -> Rows:
     """The first and second call of 1,000 different shapes. A first call over 10 ms compiled."""
-    from time import perf_counter
-
-    rng, firsts, seconds = np.random.default_rng(), [], []
+    rng = np.random.default_rng()
+    firsts: list[float] = []
+    seconds: list[float] = []
     seen: set[tuple[int, ...]] = set()
     while len(seen) < 1000:
         shape = tuple(np.exp(rng.uniform(0, 7.5, 2)).astype(int))

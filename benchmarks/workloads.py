@@ -147,7 +147,7 @@ def host_arrays(letters: str, shape: tuple[int, ...], axis: int) -> list[Any]:
         keep[(..., 0) if axis == -1 else 0] = True
         return keep
 
-    makers = {
+    makers: dict[str, Callable[[], Any]] = {
         "x": lambda: normal(shape) * 3,
         "g": lambda: normal(shape),
         "y": lambda: us.softmax(normal(shape), axis),

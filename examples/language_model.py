@@ -84,7 +84,8 @@ def compare_training(tokens: Any) -> None:
     print(f"Loss: ours {ours[0]:.7f}, the original {original[0]:.7f}, in float64 {exact[0]:.7f}")
     print(
         f"Gradients, worst parameter: ours are {apart:.1e} from the original's and "
-        f"{distance(ours[1], exact[1]):.1e} from float64's; the original's are {rounding:.1e} from it"
+        f"{distance(ours[1], exact[1]):.1e} from float64's; "
+        f"the original's are {rounding:.1e} from it"
     )
     assert abs(ours[0] / exact[0] - 1) <= 16 * np.finfo(np.float32).eps
     assert distance(ours[1], exact[1]) <= rounding

@@ -10,7 +10,9 @@ import numpy as np
 from unisoftmax import explain, log_softmax, softmax, softmax_backward
 
 np.set_printoptions(precision=4, floatmode="maxprec")
-SCORES = np.float32([[[-3.9, 0.8, 0.9], [-1.8, 0.3, 0.8]], [[0.2, 0.2, 1.3], [1.0, 1.1, -0.7]]])
+SCORES = np.array(
+    [[[-3.9, 0.8, 0.9], [-1.8, 0.3, 0.8]], [[0.2, 0.2, 1.3], [1.0, 1.1, -0.7]]], np.float32
+)
 
 
 def libraries() -> dict[str, Callable[[Any], Any]]:
@@ -42,7 +44,7 @@ def main() -> None:
         )
 
     print("\nWhere other libraries give 0 or NaN:")
-    saturated = np.float32([30, 0])
+    saturated = np.array([30, 0], np.float32)
     print("  log_softmax([30, 0]) =", log_softmax(saturated))
     print("  its softmax's gradient =", softmax_backward([1, 0], softmax(saturated)))
     print("  a wholly masked row =", softmax(saturated, mask=[False, False]))

@@ -1,4 +1,4 @@
-"""Folders whose library is missing are reported as not run. Named on the command line, they fail."""
+"""Folders whose library is missing are reported as not run. Named outright, they fail."""
 
 import os
 from importlib.util import find_spec

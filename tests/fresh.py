@@ -7,13 +7,13 @@ import textwrap
 from pathlib import Path
 
 from unisoftmax import _dispatch
-from unisoftmax._backends import NUMPY, strided
+from unisoftmax._backends import NUMPY, fusing
 
 ROOT = Path(__file__).parent.parent
 
 
 def forget_calls():
-    for remembered in (_dispatch._seen, NUMPY._runners, strided._broken_compilers):
+    for remembered in (_dispatch._seen, NUMPY._runners, fusing._broken_compilers):
         remembered.clear()
 
 

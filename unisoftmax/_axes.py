@@ -65,6 +65,7 @@ def _integer(axis: Any) -> int:
     is_boolean = isinstance(axis, bool) or "bool" in str(getattr(axis, "dtype", ""))
     if is_boolean or not hasattr(axis, "__index__"):
         raise TypeError(
-            f"axis must be an integer, a tuple of integers or None, not {type(axis).__name__} {axis!r}"
+            f"axis must be an integer, a tuple of integers or None, "
+            f"not {type(axis).__name__} {axis!r}"
         )
     return operator.index(axis)

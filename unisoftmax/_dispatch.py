@@ -11,6 +11,7 @@ from ._operands import Checked
 from ._switch import switched_off
 
 _seen = Memo()
+_TOLD_APART = (type(None), int, float)  # A signature holds enough of their values.
 
 
 def call(
@@ -29,7 +30,8 @@ def call(
     run = backend.runner(task, operands).run
     if signature is not None and restore is None and len(operands) == len(given):
         pairs = zip(task.names, operands, given, strict=True)
-        if all(name is None or used is original for name, used, original in pairs):
+        # A runner takes the arguments as given, so none may have needed more than a look.
+        if all(used is raw if name else type(raw) in _TOLD_APART for name, used, raw in pairs):
             _seen.keep(key, run)
     return run(*operands) if restore is None else restore(run(*operands))
 

@@ -65,10 +65,13 @@ def softmax_backward(
 ) -> Array:
     dead, big = y == 0, y > DOMINANT
     g = xp.where(dead, 0.0, grad)  # What arrives at a masked entry is ignored, even inf.
-    small_y = xp.where(big, 0.0, y)
+    # A small temperature acts first and a large one last, so that nothing underflows too early.
+    gain, damping = _split_scale(xp, temperature)
+    small_y = xp.where(big, 0.0, _times(y, gain))
     mean, others, others_g = along.sum(g * y), along.sum(small_y), along.sum(g * small_y)
     centred = xp.where(big, g * others - others_g, g - mean)
-    return _cooled(xp, xp.where(dead, 0.0, y * centred), temperature)
+    weight = y if gain is None else xp.where(big, y, small_y)
+    return _times(xp.where(dead, 0.0, weight * centred), damping)
 
 
 def log_softmax_backward(
@@ -194,6 +197,20 @@ def _cooled(xp: Namespace, x: Array, temperature: Array) -> Array:
         return x
     is_checked = isinstance(temperature, float)
     return x * (1 / (temperature if is_checked else usable_temperature(xp, temperature)))
+
+
+def _split_scale(xp: Namespace, temperature: Array) -> tuple[Array, Array]:
+    """1 / T as a factor of at least 1, and one of at most 1."""
+    if temperature is None:
+        return None, None
+    scale = _cooled(xp, 1.0, temperature)
+    if isinstance(scale, float):
+        return max(scale, 1.0), min(scale, 1.0)
+    return xp.where(scale >= 1, scale, 1.0), xp.where(scale >= 1, 1.0, scale)
+
+
+def _times(x: Array, factor: Array) -> Array:
+    return x if factor is None else x * factor
 
 
 def _below(xp: Namespace, x: Array, peak: Array, temperature: Array) -> Array:

@@ -49,8 +49,7 @@ def gradients(
     found = {}
     if task.formula in _FROM_INPUT:
         if "x" in wanted:
-            names = ("x", "label", "target", "mask", "ignore")
-            found["x"] = apply(_FROM_INPUT[task.formula], wanted["x"], *names, grad=grad)
+            found["x"] = apply(_FROM_INPUT[task.formula], wanted["x"], *saved, grad=grad)
         if "target" in wanted:
             found["target"] = apply(
                 _formulas.target_backward, wanted["target"], "x", "mask", grad=grad

@@ -1,4 +1,4 @@
-"""Check one call's arguments against its first array, and bring each to a form that formulas take."""
+"""Check one call's arguments against its first array, and make each fit for the formulas."""
 
 import operator
 from collections.abc import Callable
@@ -11,7 +11,8 @@ import numpy as np
 from . import _axes, _formulas, _masked_arrays
 from ._backends import NUMPY, backend_of
 from ._backends.base import Backend
-from ._task import Task, kept_shape, without_axes
+from ._shapes import broadcasts, kept_shape, same_shape, without_axes
+from ._task import Task
 from ._types import FLOATS, INTEGERS, ITEMSIZE, Array, Formula
 
 
@@ -42,12 +43,8 @@ class Operands:
     def checked(self, formula: Formula, keepdims: bool = True, **operands: Array) -> Checked:
         names = tuple(None if value is None else name for name, value in operands.items())
         result = self._result
-        if (
-            self._name == "x"
-            and "grad" not in names
-            and "out" not in names
-            and not self._has_own_type
-        ):
+        is_forward = self._name == "x" and "grad" not in names
+        if is_forward and "out" not in names and not self._has_own_type:
             result = self.backend.forward_type(self._first, result)
         task = Task(formula, names, self.axes, self._work, result, keepdims, self._squeezed)
         restore = _masked_arrays.restorer(self._hidden, self._given_out, self.axes)
@@ -70,7 +67,7 @@ class Operands:
 
     def full_grad(self, grad: Any) -> Array:
         grad = self._floats(self._same_library(_masked_arrays.filled(grad, 0), "grad"), "grad")
-        if not self._has_shape(grad, self.shape):
+        if not same_shape(self._shape(grad), self.shape):
             raise ValueError(f"grad has shape {self._shape(grad)}, but y has shape {self.shape}")
         return grad
 
@@ -79,7 +76,7 @@ class Operands:
             return float(grad)
         grad = self._floats(self._same_library(_masked_arrays.filled(grad, 0), "grad"), "grad")
         expected = (kept_shape if keepdims else without_axes)(self.shape, self.axes)
-        if self._shape(grad) and not self._has_shape(grad, expected):
+        if self._shape(grad) and not same_shape(self._shape(grad), expected):
             raise ValueError(
                 f"grad has shape {self._shape(grad)}, but the result for x of shape {self.shape} "
                 f"has shape {expected}"
@@ -92,15 +89,15 @@ class Operands:
         if isinstance(value, bool) or value is None:
             raise TypeError(f"temperature must be a number or an array, not {value!r}")
         if isinstance(value, Real):
-            if not 0 < value < inf:
-                raise ValueError(f"temperature must be finite and positive, not {value!r}")
             number = value if isinstance(value, int) else float(value)
+            if not 0 < number < inf:
+                raise ValueError(f"temperature must be finite and positive, not {value!r}")
             return None if number == 1 else float(min(max(number, 1 / limit), limit))
         source, value = self._own_or_host(_masked_arrays.whole(value, "temperature"), "temperature")
         dtype = self._real_type(source, value, "temperature")
         if dtype == "bool":
             raise TypeError("temperature must hold numbers, not bool")
-        if not self._broadcasts(source.shape(value), kept_shape(self.shape, self.axes)):
+        if not broadcasts(source.shape(value), kept_shape(self.shape, self.axes)):
             raise ValueError(
                 f"temperature of shape {source.shape(value)} must broadcast to {self._name} of "
                 f"shape {self.shape}, with length 1 along the axis"
@@ -112,24 +109,23 @@ class Operands:
 
     def target(self, target: Any, ignore_index: Any) -> tuple[bool, Array, int | None]:
         """Whether it holds labels, the target, and the label to ignore."""
-        if isinstance(ignore_index, bool) or not (
-            ignore_index is None or hasattr(ignore_index, "__index__")
-        ):
+        is_integer = hasattr(ignore_index, "__index__") and not isinstance(ignore_index, bool)
+        if not is_integer and ignore_index is not None:
             raise TypeError(f"ignore_index must be an integer or None, not {ignore_index!r}")
-        source, value = self._own_or_host(_masked_arrays.filled(target, 0), "target")
+        source, value = self._own_or_host(_masked_arrays.filled(target, 0), "target", int)
         dtype, shape = self._real_type(source, value, "target"), source.shape(value)
         label_shape = without_axes(self.shape, self.axes)
-        if dtype in INTEGERS and self._same_shape(shape, label_shape):
+        if dtype in INTEGERS and same_shape(shape, label_shape):
             if len(self.axes) > 1:
                 raise ValueError(f"class labels need a single axis, not {self.axes}")
             _masked_arrays.whole(target, "target")
             self._squeezed += ("label",)
             ignore = None if ignore_index is None else operator.index(ignore_index)
             return True, *self._labels(source, value, dtype, ignore)
-        if not self._same_shape(shape, self.shape):
+        if not same_shape(shape, self.shape):
             raise ValueError(
-                f"target is {dtype} of shape {shape}; for x of shape {self.shape} it must be integer "
-                f"labels of shape {label_shape}, or probabilities of shape {self.shape}"
+                f"target is {dtype} of shape {shape}; for x of shape {self.shape} it must be "
+                f"integer labels of shape {label_shape}, or probabilities of shape {self.shape}"
             )
         if ignore_index is not None:
             raise ValueError("ignore_index applies to class labels, but target holds probabilities")
@@ -155,14 +151,16 @@ class Operands:
 
     def _mask(self, mask: Any) -> Array:
         if mask is not None:
-            source, mask = self._own_or_host(_masked_arrays.filled(mask, False), "mask")
+            source, mask = self._own_or_host(_masked_arrays.filled(mask, False), "mask", bool)
             if (dtype := source.type_name(mask)) != "bool":
                 raise TypeError(
-                    f"mask must be boolean (True keeps), not {dtype}; add an additive mask to x instead"
+                    f"mask must be boolean (True keeps), not {dtype}; "
+                    "add an additive mask to x instead"
                 )
-            if not self._broadcasts(source.shape(mask), self.shape):
+            if not broadcasts(source.shape(mask), self.shape):
                 raise ValueError(
-                    f"mask of shape {source.shape(mask)} does not broadcast to x of shape {self.shape}"
+                    f"mask of shape {source.shape(mask)} does not broadcast "
+                    f"to x of shape {self.shape}"
                 )
             mask = self._beside(source, mask)
         if self._hidden is None:
@@ -187,10 +185,12 @@ class Operands:
             ignore -= 2**widest.bits  # As an unsigned label wraps when it is widened.
         return self._beside(source, labels), ignore
 
-    def _own_or_host(self, value: Any, name: str) -> tuple[Backend, Array]:
-        if backend_of(value) is NUMPY:
-            return NUMPY, NUMPY.adopt(value, name)
-        return self.backend, self._same_library(value, name)
+    def _own_or_host(self, value: Any, name: str, if_empty: type = float) -> tuple[Backend, Array]:
+        if backend_of(value) is not NUMPY:
+            return self.backend, self._same_library(value, name)
+        host = NUMPY.adopt(value, name)
+        is_untyped = isinstance(value, list | tuple) and not host.size
+        return NUMPY, host.astype(if_empty) if is_untyped else host
 
     def _beside(self, source: Backend, value: Array, as_floats: bool = False) -> Array:
         is_foreign = source is not self.backend
@@ -203,7 +203,8 @@ class Operands:
         if other is not self.backend:
             raise TypeError(
                 f"{name} is a {other.name} array ({type(value).__name__}), but {self._name} is a "
-                f"{self.backend.name} array ({type(self._given_first).__name__}); convert one of them"
+                f"{self.backend.name} array ({type(self._given_first).__name__}); "
+                "convert one of them"
             )
         value = self.backend.adopt(value, name)
         here, there = self.backend.device(self._first), self.backend.device(value)
@@ -226,18 +227,3 @@ class Operands:
 
     def _shape(self, value: Array) -> tuple[int, ...]:
         return self.backend.shape(value)
-
-    def _has_shape(self, value: Array, shape: tuple[int, ...]) -> bool:
-        return self._same_shape(self._shape(value), shape)
-
-    def _same_shape(self, shape: tuple[int, ...], other: tuple[int, ...]) -> bool:
-        return len(shape) == len(other) and all(map(_may_equal, shape, other))
-
-    def _broadcasts(self, shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
-        pairs = zip(reversed(shape), reversed(to), strict=False)
-        return len(shape) <= len(to) and all(_may_equal(a, b) or a == 1 for a, b in pairs)
-
-
-def _may_equal(size: int | None, other: int | None) -> bool:
-    """A lazy array's size may be unknown."""
-    return size is None or other is None or size == other

@@ -45,7 +45,7 @@ def summarize(formula: Formula) -> Formula:
 
 @cache
 def merge(formula: Formula, operations: tuple[str, ...]) -> Formula:
-    """`operations` names the formula's reductions, in order. Of its operands, pass the per-slice."""
+    """`operations` names the formula's reductions, in order. Pass only per-slice operands."""
 
     def merged(xp: Namespace, along: Along, **operands: Array) -> tuple[Array, ...]:
         summary = _take_summary(operands)

@@ -27,11 +27,3 @@ class Runner(NamedTuple):
     run: Callable[..., Any]  # Takes the operands of any call with the same signature.
     fused: bool
     reason: str
-
-
-def kept_shape(shape: Sequence[int], axes: Sequence[int]) -> tuple[int, ...]:
-    return tuple(1 if i in axes else size for i, size in enumerate(shape))
-
-
-def without_axes(values: Sequence[int], axes: Sequence[int]) -> tuple[int, ...]:
-    return tuple(value for i, value in enumerate(values) if i not in axes)

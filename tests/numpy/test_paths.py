@@ -2,6 +2,7 @@
 
 import shutil
 import tracemalloc
+import weakref
 from functools import partial
 
 import numpy as np
@@ -94,7 +95,10 @@ def test_the_thread_pool_compiles_for_aarch64():
 
 
 def test_the_switch_for_a_process():
-    program = "import sys, unisoftmax as us; print(us.explain(us.softmax, [1.0]), 'llvmlite' in sys.modules)"
+    program = """
+        import sys, unisoftmax as us
+        print(us.explain(us.softmax, [1.0]), "llvmlite" in sys.modules)
+    """
     assert run_python(program, UNISOFTMAX_FUSE="0").endswith("portable (UNISOFTMAX_FUSE=0) False")
 
 
@@ -137,7 +141,18 @@ def test_copied_into_another_package_under_another_name(tmp_path):
 
 def test_a_remembered_call_is_not_mistaken_for_a_like_one():
     x = np.float32([[1, 2, 3], [4, 6, 8]])
-    for temperature in (0.5, 1.0, 2.0, 2, 1, 1e-60, 1e60, np.float64(3), np.float32(4)):
+    for temperature in (
+        0.5,
+        1.0,
+        2.0,
+        2,
+        1,
+        1e-60,
+        1e60,
+        np.float64(1),
+        np.float64(3),
+        np.float32(4),
+    ):
         oracle.softmax(x, 1, temperature=temperature).check(
             us.softmax(x, 1, temperature=temperature)
         )
@@ -146,6 +161,10 @@ def test_a_remembered_call_is_not_mistaken_for_a_like_one():
         expected = oracle.cross_entropy(
             x, labels, ignore_index=ignored % 3 if ignored < 3 else None
         )
+        expected.check(us.cross_entropy(x, labels, ignore_index=ignored))
+    for ignored in (np.int64(-1), np.int64(2)):  # The first is beyond the labels' type.
+        labels = np.uint8([0, 2])
+        expected = oracle.cross_entropy(x, labels, ignore_index=int(ignored))
         expected.check(us.cross_entropy(x, labels, ignore_index=ignored))
     for options in ({"axis": True}, {"axis": 1.0}, {"temperature": True}, {"mask": 1.0}):
         with pytest.raises(TypeError):
@@ -157,6 +176,19 @@ def test_a_remembered_call_is_not_mistaken_for_a_like_one():
     out.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         us.softmax(x, out=out)
+
+
+def test_empty_lists_are_labels_and_masks():
+    assert us.cross_entropy(np.zeros((0, 3)), []).shape == (0,)
+    assert us.logsumexp([], mask=[]) == -np.inf
+
+
+def test_a_remembered_call_keeps_no_array_alive():
+    for axis in (0, (0, 2)):
+        x = np.ones((5, 6, 71))
+        references = [weakref.ref(x), weakref.ref(us.softmax(x, axis, out=np.empty_like(x)))]
+        del x
+        assert [reference() for reference in references] == [None, None]
 
 
 def test_explain_refuses_other_functions():

@@ -9,7 +9,7 @@ import unisoftmax
 from tests.fresh import run_python
 
 SET_UP = """
-        import multiprocessing, os, signal, threading, time
+        import itertools, multiprocessing, os, signal, threading, time
         import numpy as np, unisoftmax as us
         from conformance import oracle
         x = np.random.default_rng(0).normal(size=(300, 1000)).astype("float32")
@@ -31,7 +31,7 @@ def test_importing_loads_no_compiler_and_no_framework():
 def test_sixteen_threads_call_and_compile_at_once():
     program = """
         from concurrent.futures import ThreadPoolExecutor
-        jobs = [(name, x[:, :n], axis) for name in ("softmax", "logsumexp") for n in (3, 1000) for axis in (0, 1)] * 2
+        jobs = list(itertools.product(("softmax", "logsumexp"), (x[:, :3], x), (0, 1))) * 2
         start = threading.Barrier(16)
         def work(job):
             name, part, axis = job
@@ -104,7 +104,7 @@ def test_after_ctrl_c_no_worker_is_still_writing():
 
 def test_calls_at_interpreter_exit():
     program = """
-        import atexit, collections, itertools
+        import atexit, collections
         class Last:
             def __del__(self, softmax=us.softmax, x=x, write=os.write):
                 write(1, b" %d" % round(sum(softmax(x).ravel().tolist())))
@@ -201,10 +201,11 @@ def test_threads_follow_a_change_of_affinity():
 def test_more_threads_than_cores_give_the_same_bits():
     program = """
         from unisoftmax._backends import numpy as backend
-        arrays = [(x, 1), (x, 0), (x.reshape(1, -1), 1), (x.reshape(-1, 20), 0), (x.reshape(-1, 5), 1)]
+        layouts = [((300, -1), 1), ((300, -1), 0), ((1, -1), 1), ((-1, 20), 0), ((-1, 5), 1)]
+        calls = list(itertools.product((us.softmax, us.logsumexp), layouts)) * 20
         def results(threads):
             backend.usable_cores = lambda: threads
-            return [f(a, axis).tobytes() for f in (us.softmax, us.logsumexp) for a, axis in arrays for _ in range(20)]
+            return [f(x.reshape(shape), axis).tobytes() for f, (shape, axis) in calls]
         print(results(1) == results(3) == results(16), len(os.listdir("/proc/self/task")) >= 16)
     """
     assert run_python(SET_UP + program) == "True True"

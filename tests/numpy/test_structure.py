@@ -10,12 +10,12 @@ from tests.fresh import ROOT
 PACKAGE = ROOT / "unisoftmax"
 # A module may import from its own layer and from those below it.
 LAYERS = [
-    {"_types", "_switch", "_axes"},
+    {"_types", "_switch", "_axes", "_shapes"},
     {"_formulas", "_task", "_masked_arrays"},
     {"_phases", "_gradients"},
     {"_fusion"},
     {"_backends"},
-    {"_operands", "_conversions"},
+    {"_operands"},
     {"_arguments", "_dispatch"},
     {"_api"},
     {"_explain"},

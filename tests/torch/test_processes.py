@@ -15,7 +15,8 @@ def test_forked_workers_and_a_data_loader_after_openmp_has_run():
             before = len(os.listdir("/proc/self/task"))
             same, after = compare(None)
             return same, after - before
-        loader = torch.utils.data.DataLoader(range(4), num_workers=2, collate_fn=in_worker, timeout=60)
+        options = {"num_workers": 2, "collate_fn": in_worker, "timeout": 60}
+        loader = torch.utils.data.DataLoader(range(4), **options)
         print(set(map(tuple, loader)))
     """
     assert run_python(program, "-W", "ignore").splitlines() == ["True", "{(True, 0)}"]

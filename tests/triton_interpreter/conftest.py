@@ -128,7 +128,7 @@ def mock_driver(monkeypatch):
     device = gpu.Device(0, lambda array: array.ctypes.data, lambda: STREAM, _scratch)
     monkeypatch.setattr(driver, "cuda", mock)
     monkeypatch.setattr(compiler, "compiled", _not_compiled)
-    monkeypatch.setattr(NUMPY, "launcher", lambda kernel, first: gpu.launcher(*kernel, device))
+    monkeypatch.setattr(NUMPY, "launcher", lambda kernel, first: gpu.launcher(kernel, device))
     reductions, builder = interpreter.ReduceOps, interpreter.InterpreterBuilder
     monkeypatch.setattr(reductions, "generic_reduce", _reduce_with_numpy(reductions.generic_reduce))
     monkeypatch.setattr(builder, "cast_impl", _round_to_bfloat16(builder.cast_impl))

@@ -7,13 +7,12 @@ import array_api_compat.cupy as xp
 import cupy
 import numpy as np
 
-from .._fusion import gpu
+from .._fusion import Kernel, gpu
 from .._fusion.layout import memory_order, spans_overlap
 from .._task import Task
 from .._types import Array
 from .base import plain_signature
 from .numpy import NumPyLike
-from .strided import Kernel
 
 
 class CuPy(NumPyLike):
@@ -83,7 +82,7 @@ class CuPy(NumPyLike):
         def stream() -> int:
             return int(cupy.cuda.get_current_stream(device.id).ptr)
 
-        return gpu.launcher(*kernel, gpu.Device(device.id, _address, stream, scratch))
+        return gpu.launcher(kernel, gpu.Device(device.id, _address, stream, scratch))
 
 
 def _address(array: Array) -> int:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import dask.array as da
 import numpy as np
 
-from .._task import Task, without_axes
+from .._shapes import without_axes
+from .._task import Task
 from .._types import Array
 
 

@@ -17,8 +17,9 @@ from dask.utils import key_split
 
 from .. import _formulas, _phases
 from .._fusion.graph import outline
+from .._shapes import without_axes
 from .._switch import switched_off
-from .._task import Runner, Task, without_axes
+from .._task import Runner, Task
 from .._types import Array
 from . import backend_of, dask_tasks
 from .dask_chunks import aligned, spans

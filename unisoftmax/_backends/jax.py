@@ -11,7 +11,8 @@ import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
 from .. import _formulas, _gradients
-from .._task import Runner, Task, kept_shape
+from .._shapes import kept_shape
+from .._task import Runner, Task
 from .._types import Array
 from .along import ArrayAlong
 from .base import Backend, plain_signature
@@ -57,17 +58,17 @@ class Jax(Backend):
         return name != "float64" or self.default_float(array) == name
 
     def default_float(self, array: Array) -> str:
-        return jax.dtypes.canonicalize_dtype(np.float64).name
+        return str(jax.dtypes.canonicalize_dtype(np.float64))
 
     def widest_integer(self, array: Array) -> str:
-        return jax.dtypes.canonicalize_dtype(np.int64).name
+        return str(jax.dtypes.canonicalize_dtype(np.int64))
 
     def along(self, array: Array, axes: tuple[int, ...]) -> ArrayAlong:
         return _Along(jnp, array.shape, axes)
 
     @contextmanager
     def quiet(self) -> Iterator[None]:
-        """The formulas broadcast on purpose, and hold NaN as a constant. Results are still checked."""
+        """The formulas broadcast on purpose, and hold NaN as a constant."""
         with jax.numpy_rank_promotion("allow"), jax.debug_nans(False):
             yield
 
@@ -108,17 +109,20 @@ def _compiled(task: Task) -> Callable[..., Array]:
         ruled = jax.custom_jvp(formula)
         ruled.defjvp(partial(_tangent, task, ruled), symbolic_zeros=True)
     else:
-        ruled = formula  # type: ignore[assignment]
+        ruled = formula
 
     def unisoftmax(*operands: Array) -> Array:
-        used = [value if name else None for name, value in zip(task.names, operands, strict=True)]
+        used: list[Array] = [
+            value if name else None for name, value in zip(task.names, operands, strict=True)
+        ]
         if "temperature" in task.names:
             # One temperature a slice, as its gradient has; JAX sums that back itself.
             i = task.names.index("temperature")
             used[i] = jnp.broadcast_to(used[i], kept_shape(used[0].shape, task.axes))
         return ruled(*used)
 
-    return jax.jit(unisoftmax)
+    jitted: Callable[..., Array] = jax.jit(unisoftmax)
+    return jitted
 
 
 def _tangent(

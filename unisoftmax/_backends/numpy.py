@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._fusion import cpu
+from .._fusion import Kernel, cpu
 from .._types import ITEMSIZE, Array
 from .along import ArrayAlong, WideningAlong
 from .base import plain_signature
-from .strided import Kernel, Strided
+from .strided import Strided
 
 
 class NumPyLike(Strided):
@@ -95,7 +95,7 @@ class NumPy(NumPyLike):
         return "llvmlite"
 
     def launcher(self, kernel: Kernel, first: Array) -> tuple[Callable[..., None], str]:
-        return cpu.launcher(*kernel, team=lambda: (usable_cores(), 0))
+        return cpu.launcher(kernel, team=lambda: (usable_cores(), 0))
 
 
 @cache

@@ -9,7 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from .. import _formulas, _gradients
-from .._task import Runner, Task, without_axes
+from .._shapes import without_axes
+from .._task import Runner, Task
 from .._types import FLOATS, Array, Formula
 from .along import ArrayAlong
 from .base import Backend

@@ -12,14 +12,14 @@ import array_api_compat.torch as xp
 import torch
 
 from .. import _formulas, _gradients
-from .._fusion import cpu, gpu
+from .._fusion import Kernel, cpu, gpu
 from .._fusion.layout import spans_overlap
 from .._task import Runner, Task
 from .._types import ITEMSIZE, Array
 from . import is_forked, torch_gate
 from .along import ArrayAlong
 from .base import Backend, plain_signature
-from .strided import Kernel, Strided
+from .strided import Strided
 from .torch_autograd import with_rule
 
 _NAMES = {getattr(torch, name): name for name in ITEMSIZE}
@@ -147,8 +147,7 @@ class Torch(Strided):
         return torch_sharded.evaluate(self, task, *operands)
 
     def strides(self, array: Array) -> tuple[int, ...] | None:
-        is_aligned = array.is_cpu or array.data_ptr() % array.itemsize == 0
-        return tuple(array.stride()) if is_aligned else None
+        return tuple(array.stride())
 
     def allocator(
         self, like: Array, shape: tuple[int, ...], strides: tuple[int, ...], dtype: str
@@ -158,7 +157,7 @@ class Torch(Strided):
         if (like.shape, like.stride(), like.dtype) != (shape, strides, kind):
             allocate = lambda _: torch.empty_strided(shape, strides, dtype=kind, device=device)  # noqa: E731
         is_large = like.is_cpu and prod(shape) * ITEMSIZE[dtype] >= 2 * _HUGE_PAGE
-        if is_large and hasattr(mmap, "MADV_HUGEPAGE"):
+        if is_large and _madvise:
             return lambda like: _on_huge_pages(allocate(like))
         return allocate
 
@@ -184,7 +183,7 @@ class Torch(Strided):
 
     def launcher(self, kernel: Kernel, first: Array) -> tuple[Callable[..., None], str]:
         if first.is_cpu:
-            return cpu.launcher(*kernel, team=_team, address_of=torch.Tensor.data_ptr)
+            return cpu.launcher(kernel, team=_team, address_of=torch.Tensor.data_ptr)
         device = first.device
 
         def scratch(nbytes: int) -> tuple[int, object]:
@@ -193,7 +192,7 @@ class Torch(Strided):
 
         stream = partial(torch._C._cuda_getCurrentRawStream, device.index)
         return gpu.launcher(
-            *kernel, gpu.Device(device.index, torch.Tensor.data_ptr, stream, scratch)
+            kernel, gpu.Device(device.index, torch.Tensor.data_ptr, stream, scratch)
         )
 
 
@@ -213,6 +212,6 @@ def _on_huge_pages(tensor: Array) -> Array:
     return tensor
 
 
-_madvise = ctypes.CDLL(None).madvise if hasattr(mmap, "MADV_HUGEPAGE") else None
+_madvise: Any = hasattr(mmap, "MADV_HUGEPAGE") and ctypes.CDLL(None).madvise
 
 TORCH: Backend = Torch("PyTorch", xp)

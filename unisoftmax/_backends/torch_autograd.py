@@ -75,4 +75,4 @@ class Softmax(torch.autograd.Function):
             found = _gradients.gradients(rule.run_step, rule.task, saved, grad, rule.wanted)
         if "temperature" in found:
             found["temperature"] = found["temperature"].sum_to_size(saved["temperature"].shape)
-        return None, *map(found.get, rule.task.names)  # type: ignore[arg-type]
+        return None, *map(found.get, rule.task.names)

@@ -14,7 +14,8 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .. import _formulas, _gradients
 from .._fusion.graph import outline
-from .._task import Task, kept_shape, without_axes
+from .._shapes import kept_shape, without_axes
+from .._task import Task
 from .._types import Array
 from . import backend_of
 from .torch_autograd import with_rule
@@ -89,9 +90,8 @@ def _promised(task: str, *operands: Array) -> Array:
 
 @cache
 def _decoded(task: str) -> Task:
-    return _task(
-        *(tuple(field) if isinstance(field, list) else field for field in json.loads(task))
-    )
+    formula, *fields = json.loads(task)
+    return _task(formula, *(tuple(field) if isinstance(field, list) else field for field in fields))
 
 
 def _task(formula: str, *fields: Any) -> Task:

@@ -1,4 +1,4 @@
-"""When a kernel may touch a tensor's memory behind PyTorch's back. Each answer is a reason, or ""."""
+"""When a kernel may touch a tensor behind PyTorch's back. A string is a reason why not, or ""."""
 
 import sys
 
@@ -42,7 +42,7 @@ def differentiates_text(records: bool) -> bool:
     if not _IS_KNOWN or _are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return True
     if is_exporting() or (not is_compiling() and _is_tracing()):
-        return torch.is_grad_enabled()  # The program may be trained later.
+        return bool(torch.is_grad_enabled())  # The program may be trained later.
     return records and not is_compiling()
 
 

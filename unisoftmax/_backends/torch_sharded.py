@@ -12,7 +12,8 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 from .. import _formulas, _phases
 from .._fusion.graph import outline
 from .._fusion.layout import dense_strides, memory_order
-from .._task import Task, kept_shape
+from .._shapes import kept_shape
+from .._task import Task
 from .._types import Array
 from .base import Backend
 
@@ -106,7 +107,7 @@ class _Shards:
         return {"start": start, "length": self.shape[self._task.axes[0]]}
 
     def exchanged(self, summary: tuple[Array, ...]) -> tuple[Array, ...]:
-        """Each value for all ranks, along a new first axis: one all-reduce, a slot for each rank."""
+        """All ranks' values, along a new first axis: one all-reduce, with a slot for each."""
         slot, own = 0, torch.stack(summary)
         for m in self.splitting:
             slot = slot * self._mesh.size(m) + self._mesh.get_local_rank(m)

@@ -47,7 +47,7 @@ class Graph(NamedTuple):
     gives_tuple: bool  # Even of one output.
     reductions: tuple[Node, ...]  # In the order that the formula asks for them.
     work: str
-    index: str  # The type of `position`.
+    position_type: str
 
 
 @cache

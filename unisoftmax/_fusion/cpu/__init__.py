@@ -1,20 +1,15 @@
 """SIMD kernels for arrays in host memory, built with llvmlite, which loads on first use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from .. import Unavailable
-from ..graph import Graph
-from ..layout import Layout
+from .. import Kernel, Unavailable
 
 
 def launcher(
-    graph: Graph,
-    results: Sequence[str],
-    layout: Layout,
-    kinds: Sequence[type | None],
+    kernel: Kernel,
     team: Callable[[], tuple[int, int]],
     address_of: Callable[[Any], int] | None = None,
 ) -> tuple[Callable[..., None], str]:
@@ -26,6 +21,7 @@ def launcher(
         raise Unavailable("llvmlite is not installed")
     from . import plan, runtime
 
+    graph, results, layout, kinds = kernel
     arguments = runtime.argument_codes(kinds, address_of)
 
     @cache

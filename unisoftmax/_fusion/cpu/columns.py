@@ -13,7 +13,7 @@ UNROLL = 4  # Rows that share one update of the running reductions.
 class Columns(Passes):
     def slices_of(self, block: Block, group: Value) -> list[Value]:
         # The last group overlaps the one before it, so a block is at least a vector wide.
-        first = (group * self.lanes).at_most(block.count - self.lanes)
+        first = (group * self.lanes).at_most(block.slices - self.lanes)
         return [first + lane for lane in range(self.lanes)]
 
     def sweep(self, step: Pass, block: Block, tile: Value, start: Value, stop: Value) -> None:
@@ -62,7 +62,7 @@ class Columns(Passes):
         # An overlapping group is computed first and written last, which is right in place.
         whole, last = block.groups, []
         if self.variant.is_ragged:
-            whole, last = block.groups - 1, compute(block.groups - 1, block.count - self.lanes)
+            whole, last = block.groups - 1, compute(block.groups - 1, block.slices - self.lanes)
         with self.code.range(0, whole) as group:
             for entries in compute(group, group * self.lanes):
                 entries.write()

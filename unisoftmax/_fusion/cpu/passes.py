@@ -19,7 +19,7 @@ from .storage import STORED
 
 class Block(NamedTuple):
     bases: list[Value]
-    count: Value  # Of slices.
+    slices: Value
     groups: Value  # Of vectors that hold one value for each slice.
     partials: Value  # The address of [reduction][tile][group] vectors.
 
@@ -85,9 +85,8 @@ class Passes(Kernel, ABC):
 
     def swept(self, step: Pass) -> list[Node]:
         """The nodes that a pass computes for each entry."""
-        return ordered(
-            step.roots, self.per_slice | ({self.parked} if self._unparks(step) else set())
-        )
+        parked = {self.parked} if self.parked and self._unparks(step) else set()
+        return ordered(step.roots, self.per_slice | parked)
 
     def needed(self, step: Pass) -> list[Node]:
         """The kept per-slice values that a pass reads."""

@@ -25,7 +25,8 @@ _JOB, _ALARM, _THREAD, _AVOIDED = (
     32,
 )  # Offsets in a mailbox, which starts with its state.
 _MAILBOX_BYTES = 128  # Apart, so that workers share no cache line. Number 0 says who has the pool.
-_PAUSES, _WAKEFUL_ROUNDS = 32, 200  # A worker stays awake for about 200 microseconds.
+_PAUSES_AWAKE = 4096  # About 100 microseconds. A worker that yielded would lose its turn to BLAS's.
+_PAUSES_A_TURN = 32
 
 _mailboxes = immortal((ctypes.c_int64 * (MAX_THREADS * _MAILBOX_BYTES // 8))())
 if hasattr(os, "register_at_fork"):
@@ -39,7 +40,10 @@ def emit_worker(module: Any, target: Target, work: Code) -> Code:
     code = Code(module, "worker", VOID, [ADDRESS])
     (mailbox,) = code.parameters
     with code.repeat():
-        wait(code, target, lambda: code.observe(mailbox).equals(_POSTED), _WAKEFUL_ROUNDS)
+        with _spinning(
+            code, target, lambda n: code.observe(mailbox).differs(_POSTED) & (n < _PAUSES_AWAKE)
+        ):
+            pass
         with code.when(code.replace(mailbox, _IDLE, _ASLEEP).equals(_IDLE)):
             _arm(code, mailbox)
         with code.when(code.replace(mailbox, _POSTED, _BUSY).equals(_POSTED)):
@@ -77,17 +81,25 @@ def helped(code: Code, target: Target, worker: Code, job: Value, threads: Value)
         code.update("xchg", pool, 0)
 
 
-def wait(code: Code, target: Target, ready: Callable[[], Value], rounds: int = 2**50) -> None:
-    """Spin until ready, or for so many rounds, giving way after each."""
+def wait(code: Code, target: Target, ready: Callable[[], Value]) -> None:
+    """Wait for another thread's work, giving way in case that thread needs this core."""
+    with (
+        _spinning(code, target, lambda _: ~ready()) as pauses,
+        code.when((pauses % _PAUSES_A_TURN).equals(0)),
+    ):
+        native.give_way(code)
+
+
+@contextmanager
+def _spinning(code: Code, target: Target, goes_on: Callable[[Value], Value]) -> Iterator[Value]:
     counter = code.stack(8)
     code.store(counter, 1)
     with code.repeat() as only_while:
-        spins = code.load(counter)
-        only_while(~ready() & (spins < rounds * _PAUSES))
+        pauses = code.load(counter)
+        only_while(goes_on(pauses))
         native.pause(code, target)
-        with code.when((spins % _PAUSES).equals(0)):
-            native.give_way(code)
-        code.store(counter, spins + 1)
+        yield pauses
+        code.store(counter, pauses + 1)
 
 
 def _start(code: Code, worker: Code, mailbox: Value) -> None:

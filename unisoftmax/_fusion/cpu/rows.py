@@ -18,7 +18,7 @@ _CACHE_LINE = 64
 class Rows(Passes):
     def slices_of(self, block: Block, group: Value) -> list[Value]:
         # Spare lanes repeat the last row, so they read and write nothing else.
-        return [(block.count - 1).at_most(lane) for lane in range(self.lanes)]
+        return [(block.slices - 1).at_most(lane) for lane in range(self.lanes)]
 
     def sweep(self, step: Pass, block: Block, tile: Value, start: Value, stop: Value) -> None:
         code = self.code
@@ -27,7 +27,7 @@ class Rows(Passes):
         def total_at(k: int, row: Value) -> Value:
             return states.offset((row * len(step.reductions) + k) * self.vector_bytes)
 
-        with code.range(0, block.count) as row:
+        with code.range(0, block.slices) as row:
             for k, total in enumerate(self._sweep_row(step, block, row, start, stop)):
                 code.store(total_at(k, row), total)
         rows = self.slices_of(block, tile)

@@ -36,7 +36,8 @@ def argument_codes(
     kinds: Sequence[type | None], address_of: Callable[[Any], int] | None
 ) -> list[int]:
     array_code = BUFFER if address_of is None else id(immortal(address_of))
-    return [{None: ABSENT, int: INTEGER, float: FLOAT, object: array_code}[kind] for kind in kinds]
+    codes: dict[type | None, int] = {None: ABSENT, int: INTEGER, float: FLOAT, object: array_code}
+    return [codes[kind] for kind in kinds]
 
 
 def bind(job: Job, arguments: Sequence[int], plan: Sequence[int]) -> Callable[..., None]:

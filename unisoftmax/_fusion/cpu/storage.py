@@ -5,8 +5,8 @@ from typing import Literal, TypeAlias
 
 from .code import BOOL, F16, F32, F64, I8, I16, I32, I64, TYPES, Code, Type, Value, vector
 
-# How an operand's entries lie under a vector's lanes. Short slices may also be packed, each starting
-# where the last one ends, or beside each other, as columns are.
+# How an operand's entries lie under a vector's lanes. Short slices may also be packed, each
+# starting where the last one ends, or beside each other, as columns are.
 Spacing: TypeAlias = Literal["adjacent", "same", "apart", "packed", "beside"]
 
 STORED = {
@@ -67,7 +67,8 @@ def encode(value: Value, dtype: str, has_half: bool) -> Value:
 
 def _rounded_off(pattern: Value, places: int) -> Value:
     """Drop low bits, rounding to nearest and ties to even."""
-    return (pattern + ((pattern >> places) & 1) + (2 ** (places - 1) - 1)) >> places
+    below_half = (1 << places - 1) - 1
+    return (pattern + ((pattern >> places) & 1) + below_half) >> places
 
 
 # Without half-precision instructions LLVM calls a C runtime that the process may not have.

@@ -1,12 +1,10 @@
 """Triton kernels for arrays in CUDA memory. Triton and the driver load on first use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from .. import Unavailable
-from ..graph import Graph
-from ..layout import Layout
+from .. import Kernel, Unavailable
 
 
 class Device(NamedTuple):
@@ -18,17 +16,12 @@ class Device(NamedTuple):
     scratch: Callable[[int], tuple[int, object]]  # An address, and what keeps it allocated.
 
 
-def launcher(
-    graph: Graph,
-    results: Sequence[str],
-    layout: Layout,
-    kinds: Sequence[type | None],
-    device: Device,
-) -> tuple[Callable[..., None], str]:
+def launcher(kernel: Kernel, device: Device) -> tuple[Callable[..., None], str]:
     if not (find_spec("triton") and find_spec("cuda") and find_spec("cuda.bindings")):
         raise Unavailable("GPU kernels need Triton and cuda-bindings: install the cuda extra")
     from . import driver, plan
 
+    graph, results, layout, kinds = kernel
     gpu = driver.gpu(device.ordinal)
     chosen = plan.Plan(graph, results, layout, gpu.l2_bytes)
     return driver.bind(chosen, kinds, device), f"Triton kernel for {chosen.description}"

@@ -74,7 +74,7 @@ class Emitter(NamedTuple):
         let, total = self.source.let, ""
         for term, part in zip(terms, parts, strict=True):
             term, width = let(f"tl.where({part.inside}, {term}, {_IDENTITY[op]})"), part.width
-            # A thread adds its own values in a row, so halve first. Both halves are in its registers.
+            # A thread adds its own values in a row, so halve first, within its registers.
             while op == "sum" and width > _LONGEST_RUN * max(1, self.threads // self.slices):
                 width //= 2
                 term = let(f"tl.sum(tl.reshape({term}, [{self.slices}, 2, {width}]), 1)")

@@ -132,7 +132,7 @@ class _Kernel:
             source.integer(f"size{d}", size, hinted=grid.is_columns and d == len(grid.batch) - 1)
             for d, size in enumerate(grid.batch)
         ]
-        # Vectors of equally many entries give all operands one layout, so none moves between threads.
+        # Vectors of equally many entries give all operands the same layout over threads.
         vector = 16 // max(ITEMSIZE[o.spec.dtype] for o in operands if o.spec.kind == "full")
         self.names, self.along, self.batch = [], [], []
         for i, (spec, place, along, batch) in enumerate(operands):
@@ -185,7 +185,8 @@ class _Tile:
             let(f"{ticket} % {tiles}", "tile"),
         )
 
-        rest, self._indices = self.block, []
+        rest = self.block
+        self._indices: list[str] = []
         extents = [*kernel.sizes[:-1], f"tl.cdiv({kernel.sizes[-1]}, {slices})"]
         for extent in reversed(extents[1:]):
             self._indices.insert(0, let(f"({rest} % {extent}).to(tl.int64)", "index"))
@@ -263,7 +264,8 @@ class _Tile:
             within = f"{self._slice} * {kernel.batch[i][-1]} + {self._step} * {along}"
             return f"{kernel.names[i]} + ({self._offset(i)} + {self._start} * {along}) + ({within})"
         if part == 0:
-            return f"{kernel.names[i]} + (({self._offset(i)} + 7) // 8 * 8 + {self._start}) + {self._step}"
+            body = f"({self._offset(i)} + 7) // 8 * 8"
+            return f"{kernel.names[i]} + ({body} + {self._start}) + {self._step}"
         return f"{kernel.names[i]} + ({self._offset(i)}) + {self.parts[part].position}"
 
     def _part(self, end: str, shift: str) -> Part:

@@ -135,7 +135,7 @@ def _output_specs(graph: Graph, dtypes: Sequence[str]) -> list[Input]:
 
 
 def _phase_graphs(graph: Graph) -> tuple[Graph, Graph, Graph]:
-    formula, inputs, types = graph.formula, graph.inputs, (graph.work, graph.index)
+    formula, inputs, types = graph.formula, graph.inputs, (graph.work, graph.position_type)
     names = _phases.summary_operands(graph.reductions)
     per_slice = tuple(spec for spec in inputs if spec.kind != "full")
     merge = _phases.merge(formula, tuple(node.op for node in graph.reductions))

@@ -1,0 +1,28 @@
+"""Faults that were found outside the harness, each with its right value."""
+
+import numpy as np
+import pytest
+
+import unisoftmax as us
+from conformance import oracle
+
+
+@pytest.mark.parametrize("temperature", [1e-30, 1e-3, 1e3])
+@pytest.mark.parametrize("size", [1e-4, 1e8])
+def test_a_backward_does_not_underflow_before_its_temperature_acts(temperature, size, backend):
+    tail = np.geomspace(2e-38, 1e-30, 50, dtype=np.float32)
+    y = np.stack([np.ones_like(tail), tail], 1)
+    grad = np.tile(np.float32([0, size]), (50, 1))
+    found = us.softmax_backward(*map(backend.from_numpy, (grad, y)), temperature=temperature)
+    oracle.softmax_backward(grad, y, temperature=temperature).check(backend.to_numpy(found))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("length", [30, 1000, 4000])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_terms_just_under_half_a_rounding_are_not_lost_beside_a_tie(axis, length, dtype, backend):
+    x = np.full((length, 16), np.log(0.49 * np.finfo(dtype).eps), dtype)
+    x[0], x[1] = -0.01, 0
+    x = np.ascontiguousarray(np.moveaxis(x, 0, axis))
+    found = us.log_softmax(backend.from_numpy(x), axis)
+    oracle.log_softmax(x, axis).check(backend.to_numpy(found))
