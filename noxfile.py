@@ -18,14 +18,22 @@ def pytest(session: nox.Session, *arguments: str) -> None:
     session.run("pytest", "-q", "-rfE", "-p", "no:cacheprovider", *arguments, *session.posargs)
 
 
+def test_backend(session: nox.Session, name: str) -> None:
+    own = [] if name == "strict" else [f"tests/{name}"]
+    pytest(session, f"--backend={name}", EVERY_BACKEND, *own)
+
+
+def test_triton(session: nox.Session) -> None:
+    pytest(session, "--backend=numpy", "tests/triton_interpreter")
+    pytest(session, "--backend=numpy", "tests/triton_offline")
+
+
 @nox.session
 @nox.parametrize("backend", ["torch", "numpy", "jax", "tensorflow", "dask", "strict"])
 def backend(session: nox.Session, backend: str) -> None:
     """One back end, in an environment that holds no other."""
     install(session, "test", *([] if backend == "numpy" else [backend]))
-    own = [] if backend == "strict" else [f"tests/{backend}"]
-    more = ["tests/harness/test_keras.py"] if backend == "tensorflow" else []
-    pytest(session, f"--backend={backend}", EVERY_BACKEND, *own, *more)
+    test_backend(session, backend)
 
 
 @nox.session
@@ -34,21 +42,14 @@ def together(session: nox.Session) -> None:
     install(session, "test", "scipy", "strict", "torch", "jax", "dask", "tensorflow")
     names = ["numpy", "strict", "torch", "jax", "dask", "tensorflow"]
     session.run("python", "-m", "conformance", *(f"--backend={name}" for name in names))
-    pytest(
-        session,
-        "--backend=numpy",
-        "tests/harness",
-        "tests/docs",
-        "--ignore=tests/harness/test_keras.py",
-    )
+    pytest(session, "--backend=numpy", "tests/harness", "tests/docs")
 
 
 @nox.session
 def triton(session: nox.Session) -> None:
     """The GPU's kernels without a GPU: interpreted, and compiled for sm_80 and sm_90."""
     install(session, "test", "triton")
-    pytest(session, "--backend=numpy", "tests/triton_interpreter")
-    pytest(session, "--backend=numpy", "tests/triton_offline")
+    test_triton(session)
 
 
 @nox.session
@@ -88,7 +89,7 @@ def stress(session: nox.Session) -> None:
 def installs(session: nox.Session) -> None:
     """The wheel and a git URL outside the checkout, beside Numba, and without llvmlite."""
     install(session, "test")
-    pytest(session, "--backend=numpy", "tests/installs")
+    pytest(session, "--backend=numpy", "tests/installs", "tests/numpy/test_processes.py")
 
 
 @nox.session(default=False, python="3.11")
@@ -99,19 +100,12 @@ def oldest(session: nox.Session, backend: str) -> None:
     extras = project["optional-dependencies"]
     declared = [*project["dependencies"], *extras["conformance"], *extras.get(backend, [])]
     pins = [requirement.replace(">=", "==") for requirement in declared]
-    session.install(
-        "--no-compile", "--quiet", *pins, *nox.project.dependency_groups(PROJECT, "test")
-    )
+    needs = nox.project.dependency_groups(PROJECT, "test", *(["dask"] if backend == "dask" else []))
+    session.install("--no-compile", "--quiet", *pins, *needs)
     if backend == "cuda":
-        pytest(session, "--backend=numpy", "tests/triton_interpreter")
-        pytest(session, "--backend=numpy", "tests/triton_offline")
+        test_triton(session)
     else:
-        pytest(
-            session,
-            f"--backend={backend}",
-            EVERY_BACKEND,
-            *(["tests/numpy"] if backend == "numpy" else []),
-        )
+        test_backend(session, backend)
 
 
 @nox.session(default=False)

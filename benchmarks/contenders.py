@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
+from math import prod
 from typing import Any
 
 import ml_dtypes  # noqa: F401  (gives NumPy its bfloat16)
@@ -31,17 +32,15 @@ class Contest:
 
     def checked(self, names: Sequence[str]) -> dict[str, Call]:
         """A peer that gets it wrong is left out. If we do, the benchmark stops."""
-        wide = [a.astype(np.float64) if a.dtype.name == self.dtype else a for a in self.arrays]
-        expected = self.job.scipy(np, scipy.special, self.axis, *wide)
+        expected, calls = self._expected(), {}
         tolerance = {"float16": 0.02, "bfloat16": 0.15}.get(self.dtype, 1e-4) * abs(expected).max()
-        calls = {}
         for name in names:
             if (call := CONTENDERS[name](self)) is None:
                 continue
             with np.errstate(all="ignore"):
                 if (
                     "floor" in name
-                    or abs(_on_host(call()).reshape(expected.shape) - expected).max() <= tolerance
+                    or abs(_first(call(), expected.size) - expected).max() <= tolerance
                 ):
                     calls[name] = call
                 elif name.startswith(OURS):
@@ -136,6 +135,14 @@ class Contest:
             onnxruntime.InferenceSession(model.SerializeToString(), options).run, None, feed
         )
 
+    def _expected(self) -> Any:
+        """The result in float64, flattened; of a GPU's large arrays, only the leading slices."""
+        shape, arrays = self.case.shape, self.arrays
+        if self.axis != 0 and (count := max(1, 2**25 * shape[0] // prod(shape))) < shape[0]:
+            arrays = [a[:count] if len(a) == shape[0] else a for a in arrays]
+        wide = [a.astype(np.float64) if a.dtype.name == self.dtype else a for a in arrays]
+        return self.job.scipy(np, scipy.special, self.axis, *wide).ravel()
+
     def _laid_out(self, array: Any) -> Any:
         order = self.case.order
         if order is None or array.shape != self.case.shape:
@@ -200,9 +207,10 @@ def _compile(function: Callable[..., Any], compiled: bool) -> Callable[..., Any]
     return job
 
 
-def _on_host(result: Any) -> Any:
+def _first(result: Any, count: int) -> Any:
     if isinstance(result, tuple | list):
         result = result[-1]
+    result = result.reshape(-1)[:count]
     if hasattr(result, "detach"):
         result = result.detach().double().cpu()
     return np.asarray(result.get() if hasattr(result, "get") else result, np.float64)

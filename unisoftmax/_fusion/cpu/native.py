@@ -11,7 +11,7 @@ CORE_SET_BYTES = 128
 
 
 def python(code: Code, name: str, result: Type, *args: Value | int) -> Value:
-    """Call a function of CPython's stable ABI."""
+    """Call a function of CPython's C API."""
     return _call(code, getattr(ctypes.pythonapi, name), result, *args)
 
 

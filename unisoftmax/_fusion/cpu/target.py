@@ -1,6 +1,7 @@
 """The processor that kernels are built for, and the way from LLVM IR to running code."""
 
 import ctypes
+import itertools
 import os
 import threading
 from collections.abc import Callable
@@ -36,6 +37,8 @@ BUILDS = {
     "avx512": Target(_X86, "skylake-avx512", "", 512, True),
     "neon": Target("aarch64-unknown-linux-gnu", "generic", "+neon", 128, True),
 }
+
+_serial_numbers = itertools.count()
 
 # Held while compiling, and across a fork, so that no child inherits LLVM halfway through.
 compiling = threading.RLock()
@@ -80,9 +83,15 @@ def assembly(emit: Callable[[Any], None], target: Target) -> str:
 def load(emit: Callable[[Any], None], name: str, target: Target) -> int:
     """Compile the module that `emit` fills, and give the address of one of its functions."""
     with compiling:
-        engine = immortal(llvm.create_mcjit_compiler(_parsed(emit, target), _machine(target)))
+        engine, module = _engine(target), _parsed(emit, target)
+        function = module.get_function(name)
+        function.name = name = f"{name}{next(_serial_numbers)}"
+        engine.add_module(module)
         engine.finalize_object()
-        return int(engine.get_function_address(name))
+        address = int(engine.get_function_address(name))
+        engine.remove_module(module)  # The machine code stays.
+        module.close()
+        return address
 
 
 def immortal(value: Any) -> Any:
@@ -106,3 +115,8 @@ def _machine(target: Target) -> Any:
     llvm.initialize_all_asmprinters()
     family = llvm.Target.from_triple(target.triple)
     return family.create_target_machine(target.cpu, target.features, opt=2, jit=True)
+
+
+@cache
+def _engine(target: Target) -> Any:
+    return immortal(llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target)))
