@@ -6,7 +6,17 @@ import os
 import random
 from pathlib import Path
 
-SUITES = ["headline", "functions", "types", "layouts", "tiny", "portable", "jax", "compiled"]
+SUITES = [
+    "headline",
+    "functions",
+    "types",
+    "layouts",
+    "reuse",
+    "tiny",
+    "portable",
+    "jax",
+    "compiled",
+]
 COSTS = ["start", "memory", "scaling", "shapes", "model"]
 
 

@@ -50,6 +50,10 @@ class Contest:
     def ours_numpy(self) -> Call:
         return partial(self.job.ours, self.axis, *self.arrays)
 
+    def ours_into_out(self) -> Call:
+        (x,) = self.arrays
+        return partial(getattr(us, self.name), x, self.axis, out=np.empty_like(x))
+
     def ours_portable(self) -> Call:
         return us.portable()(self.ours_numpy())
 
@@ -177,6 +181,7 @@ class Contest:
 
 CONTENDERS: dict[str, Callable[[Contest], Call | None]] = {
     "ours NumPy": Contest.ours_numpy,
+    "ours with out": Contest.ours_into_out,
     "ours portable": Contest.ours_portable,
     "ours PyTorch": Contest.ours_torch,
     "ours compiled": partial(Contest.ours_torch, compiled=True),

@@ -31,6 +31,9 @@ def tables(seed: int) -> dict[str, list[Table]]:
         "layouts": [
             Table(name, "float32", cases.LAYOUTS, CPU) for name in ("softmax", "softmax_backward")
         ],
+        "reuse": [
+            Table(name, "float32", cases.GRID[5:6], ("ours with out", *CPU)) for name in forward
+        ],
         "tiny": [Table(name, "float32", cases.TINY, (*CPU, "ours JAX")) for name in WORKLOADS],
         "portable": [Table(name, "float32", grid, ("ours portable", "SciPy")) for name in forward],
         "jax": [Table(name, "float32", grid, on_jax) for name in (*forward, "cross_entropy")],
