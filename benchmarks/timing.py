@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 
-ROUNDS = 3
+ROUNDS = 2
 _BATCH_SECONDS = 0.02
 
 
@@ -20,7 +20,7 @@ def side_by_side(
             while (seconds := _batch(call, count, finish)) < _BATCH_SECONDS / 4:
                 count *= 2
             count = max(1, round(count * _BATCH_SECONDS / 2 / seconds))
-            batches[name] += [_batch(call, count, finish) / count for _ in range(2)]
+            batches[name] += [_batch(call, count, finish) / count for _ in range(3)]
     return {name: statistics.median(times) for name, times in batches.items()}
 
 

@@ -31,7 +31,7 @@ def build(request, monkeypatch):
 @pytest.mark.usefixtures("build")
 def test_fused_and_portable_meet_the_oracle(request):
     cases = request.config.getoption("cases") or 160
-    calls_a_recipe = 4 if cases < 1000 else 50
+    calls_a_recipe = 4 if cases < 1000 else 125
 
     @settings(max_examples=cases // calls_a_recipe)
     @given(recipes)

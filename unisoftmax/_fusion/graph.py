@@ -30,6 +30,7 @@ class Node:
     Leaves: input (`value` is its index), constant (`value`), position, length.
     Elementwise: add, subtract, multiply, divide, negative, equal, less, less_equal, logical_and,
     logical_or, logical_not, where, astype, exp, expm1, log1p. Reductions: max, sum.
+    The argument of exp and expm1 must be too small to overflow them: subtract the maximum first.
     """
 
     op: str

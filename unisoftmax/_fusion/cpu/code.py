@@ -117,10 +117,6 @@ class Value:
         element = element or ir.IntType(bits(self.element))
         return self._cast("bitcast", element)
 
-    def cast(self, type_: Type) -> Value:
-        """The same bits in a vector with another number of lanes."""
-        return Value(self.code, self.code.builder.bitcast(self.raw, type_))
-
     def as_address(self) -> Value:
         return self._cast("inttoptr", ADDRESS)
 

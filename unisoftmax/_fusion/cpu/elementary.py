@@ -3,7 +3,7 @@
 from math import inf, log, nan, sqrt
 from typing import NamedTuple
 
-from .code import I32, Value, bits, vector
+from .code import Value, bits
 
 
 class _Format(NamedTuple):
@@ -55,14 +55,14 @@ _FORMATS = {
 
 
 def exp(x: Value) -> Value:
-    """Results that would be subnormal may be 0, and those from the top half binade on are inf."""
+    """A result that would be subnormal may be 0."""
     scale, rest = _reduced(x)
-    return (rest + 1) * scale
+    return scale.fma(rest, scale)
 
 
 def expm1(x: Value) -> Value:
     scale, rest = _reduced(x)
-    return scale.equals(inf).where(inf, scale.fma(rest, scale - 1))
+    return scale.fma(rest, scale - 1)
 
 
 def log1p(x: Value) -> Value:
@@ -84,17 +84,14 @@ def log1p(x: Value) -> Value:
 
 
 def _reduced(x: Value) -> tuple[Value, Value]:
-    """2^k and expm1(r), where x = k log(2) + r, for x below 2^20. 2^k may be 0 or inf."""
+    """2^k and expm1(r), where x = k log(2) + r. Far below zero 2^k is 0."""
     form = _format(x)
     x = x.at_least(-form.bias * log(2))
     rounder = 1.5 * 2.0**form.mantissa + form.bias  # Adding it leaves k's exponent field low down.
     rounded = x.fma(1 / log(2), rounder)
     k = rounded - rounder
     r = k.fma(-form.log2_tail, k.fma(-form.log2_head, x))
-    # Capped as integers, which keeps the multipliers free.
-    halves = vector(I32, x.lanes * bits(x.element) // 32)
-    field = rounded.cast(halves).at_most(x.like(rounder + form.bias + 1).cast(halves))
-    scale = (field.cast(rounded.view().type) << form.mantissa).view(x.element)
+    scale = (rounded.view() << form.mantissa).view(x.element)
     return scale, (r * r).fma(_polynomial(r, form.exp_terms), r)
 
 
