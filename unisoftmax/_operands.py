@@ -186,6 +186,7 @@ class Operands:
         return self._beside(source, labels), ignore
 
     def _own_or_host(self, value: Any, name: str, if_empty: type = float) -> tuple[Backend, Array]:
+        value = self.backend.traced(value, self._first)
         if backend_of(value) is not NUMPY:
             return self.backend, self._same_library(value, name)
         host = NUMPY.adopt(value, name)

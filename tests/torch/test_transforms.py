@@ -69,6 +69,7 @@ WAYS = {
         Module(f), (x.detach(),), strict=True
     ).module(),
     "make_fx": lambda f, x: make_fx(f)(x),
+    "jit.trace": lambda f, x: torch.jit.trace(f, x),
     "vmap": lambda f, x: torch.vmap(f),
     "checkpoint": lambda f, x: lambda x: checkpoint(f, x, use_reentrant=False),
     "subclass": lambda f, x: lambda x: f(x.as_subclass(Subclass)).as_subclass(torch.Tensor),
@@ -101,6 +102,7 @@ def test_torch_func_agrees_with_autograd(name):
     torch.testing.assert_close(twice_forward(*operands()), expected, **close)
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")  # It warns of any check on a size.
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("name", ["softmax", "log_softmax"])
 def test_hard_rows_and_their_gradients(name, way):
@@ -153,6 +155,19 @@ def test_a_compiled_graph_calls_our_kernels_on_any_view(name):
 def test_a_compiled_function_may_pass_numpy_arrays():
     compiled = torch.compile(lambda x: us.softmax(x * 2), backend="eager")
     oracle.softmax(HARD * 2).check(compiled(HARD))
+
+
+@pytest.mark.parametrize("host", [list, np.array])
+def test_lists_and_numpy_operands_inside_one_compiled_graph(host):
+    x, mask, labels = HARD[:2].astype("float64"), host([True, False, True]), host([2, 0])
+    temperature = host([[0.1], [0.3]])
+
+    def function(x):
+        return us.softmax(x, mask=mask, temperature=temperature), us.cross_entropy(x, labels)
+
+    y, loss = torch.compile(function, fullgraph=True, backend="aot_eager")(torch.tensor(x))
+    oracle.softmax(x, mask=np.array(mask), temperature=np.array(temperature)).check(y)
+    oracle.cross_entropy(x, np.array(labels)).check(loss)
 
 
 def test_torch_func_inside_compile():

@@ -101,6 +101,10 @@ class Backend:
         clean = np.array(host, dtype=host.dtype.newbyteorder("="), order="C")
         return self.xp.asarray(clean, device=self.device(beside))
 
+    def traced(self, value: Any, beside: Array) -> Any:
+        """A list or NumPy array placed before it is checked, if a tracer cannot follow NumPy."""
+        return value
+
     def integer_gaps(
         self, x: Array, mask: Array, axes: tuple[int, ...], work: str
     ) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from math import prod
 from typing import Any
 
 import array_api_compat.torch as xp
+import numpy as np
 import torch
 
 from .. import _formulas, _gradients
@@ -71,6 +72,11 @@ class Torch(Strided):
 
     def cast(self, array: Array, name: str) -> Array:
         return array.to(getattr(torch, name))
+
+    def traced(self, value: Any, beside: Array) -> Any:
+        if torch.compiler.is_dynamo_compiling() and not isinstance(value, torch.Tensor):
+            return torch.as_tensor(np.asarray(value), device=beside.device)
+        return value
 
     def integer_gaps(
         self, x: Array, mask: Array, axes: tuple[int, ...], work: str

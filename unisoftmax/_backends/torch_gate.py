@@ -41,9 +41,10 @@ def differentiates_text(records: bool) -> bool:
     """Under `tracing`, whether derivatives may be taken without our autograd.Function."""
     if not _IS_KNOWN or _are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return True
-    if is_exporting() or (not is_compiling() and _is_tracing()):
+    if is_exporting():
         return bool(torch.is_grad_enabled())  # The program may be trained later.
-    return records and not is_compiling()
+    # jit.trace checks its graph against one traced without gradients, so it always gets the same.
+    return not is_compiling() and (records or _is_tracing())
 
 
 def calls_out(tensors: list[Tensor]) -> bool:
