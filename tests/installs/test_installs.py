@@ -51,8 +51,8 @@ def run(tmp_path):
 
 @pytest.mark.parametrize("source", ["wheel", "git URL"])
 def test_the_main_job_and_the_harness(source, wheel, run):
-    where = wheel.as_uri() if source == "wheel" else f"git+{ROOT.as_uri()}"
-    run("pip", "install", f"unisoftmax[conformance] @ {where}")
+    run("pip", "install", wheel if source == "wheel" else f"git+{ROOT.as_uri()}")
+    run("pip", "install", "unisoftmax[conformance]")  # The extra of what is now installed.
     assert run("python", "-W", "error", "-c", MAIN_JOB) == f"{PRINTED} True"
     assert "passed" in run("unisoftmax-conformance", "--backend", "numpy")
 
