@@ -11,6 +11,8 @@ from ._types import Along, Array, Formula, Namespace
 
 # Above this probability 1 - y cancels, so the sum of the other entries stands in for it.
 DOMINANT, LOG_DOMINANT = 0.75, -0.25
+# Sums leave an entry out from here on. So far below DOMINANT, no rounding can blur the two tests.
+APART, LOG_APART = 0.6, -0.5
 
 # Within these limits 1 / T is finite, and a subnormal difference stays negligible once scaled.
 TEMPERATURE_LIMIT = {"float32": 2.0**100, "float64": 2.0**1000}
@@ -67,10 +69,10 @@ def softmax_backward(
     g = xp.where(dead, 0.0, grad)  # What arrives at a masked entry is ignored, even inf.
     # A small temperature acts first and a large one last, so that nothing underflows too early.
     gain, damping = _split_scale(xp, temperature)
-    small_y = xp.where(big, 0.0, _times(y, gain))
+    small_y = xp.where(y > APART, 0.0, _times(y, gain))
     mean, others, others_g = along.sum(g * y), along.sum(small_y), along.sum(g * small_y)
     centred = xp.where(big, g * others - others_g, g - mean)
-    weight = y if gain is None else xp.where(big, y, small_y)
+    weight = y if gain is None else xp.where(big, y, y * gain)
     return _times(xp.where(dead, 0.0, weight * centred), damping)
 
 
@@ -79,10 +81,10 @@ def log_softmax_backward(
 ) -> Array:
     dead, big = y == -inf, y > LOG_DOMINANT
     g = xp.where(dead, 0.0, grad)
-    big_y = along.sum(xp.where(big, y, 0.0))
-    others_g, big_g = _split_sum(xp, along, g, big)
-    at_big = -(big_g * xp.expm1(big_y) + others_g * xp.exp(big_y))
-    result = xp.where(big, at_big, g - xp.exp(y) * (others_g + big_g))
+    apart = y > LOG_APART
+    big_y, others_g = along.sum(xp.where(apart, y, 0.0)), along.sum(xp.where(apart, 0.0, g))
+    at_big = -(g * xp.expm1(big_y) + others_g * xp.exp(big_y))
+    result = xp.where(big, at_big, g - xp.exp(y) * along.sum(g))
     return _cooled(xp, xp.where(dead, 0.0, result), temperature)
 
 
@@ -119,11 +121,13 @@ def soft_loss_backward(
 ) -> Array:
     _, d = _shifted(xp, along, _masked(xp, x, mask), None)
     e = xp.exp(d)
-    lesser, ties = _split_total(xp, along, d)
-    lesser_t, top_t = _split_sum(xp, along, target, d == 0)
-    # y sum(t) - t, less the entry's own term in both sums, which would cancel at the maximum.
-    slope = e * (lesser_t + (top_t - target)) - target * (lesser + (ties - e))
-    return slope * _inverse(xp, lesser + ties) * xp.where(d == -inf, 0.0, grad)
+    apart = d > LOG_APART
+    total, others = along.sum(e), along.sum(xp.where(apart, 0.0, e))
+    total_t, others_t = along.sum(target), along.sum(xp.where(apart, 0.0, target))
+    # y sum(t) - t. At a dominant entry its own term would cancel, so both sums leave it out.
+    big = apart & (total * DOMINANT < 1)
+    slope = e * xp.where(big, others_t, total_t) - target * xp.where(big, others, total)
+    return slope * _inverse(xp, total) * xp.where(d == -inf, 0.0, grad)
 
 
 def target_backward(
@@ -157,7 +161,7 @@ def temperature_backward(
 def softmax_jacobian(xp: Namespace, along: Along, y: Array) -> Array:
     total = along.sum(y)
     big = y > DOMINANT * total
-    others = xp.where(big, along.sum(xp.where(big, 0.0, y)), total - y)
+    others = xp.where(big, along.sum(xp.where(y > APART * total, 0.0, y)), total - y)
     diagonal = along.position[:, None] == along.position
     return y[..., None] * xp.where(diagonal, others[..., None], -y[..., None, :])
 
@@ -215,7 +219,9 @@ def _times(x: Array, factor: Array) -> Array:
 
 def _below(xp: Namespace, x: Array, peak: Array, temperature: Array) -> Array:
     # Shift first, so that a small temperature cannot overflow; -inf - -inf would be NaN.
-    return _cooled(xp, x - xp.where(peak == -inf, 0.0, peak), temperature)
+    peak = xp.where(peak == -inf, 0.0, peak)
+    # The choice keeps a compiler from joining the subtraction to the step that made `x`.
+    return _cooled(xp, xp.where(x > peak, peak, x) - peak, temperature)
 
 
 def _shifted(xp: Namespace, along: Along, x: Array, temperature: Array) -> tuple[Array, Array]:
@@ -231,18 +237,14 @@ def _weighted(xp: Namespace, weight: Array, value: Array) -> Array:
     return weight * xp.where(weight == 0, 0.0, value)  # No weight means nothing, even of inf.
 
 
-def _split_sum(xp: Namespace, along: Along, values: Array, apart: Array) -> tuple[Array, Array]:
-    return along.sum(xp.where(apart, 0.0, values)), along.sum(xp.where(apart, values, 0.0))
-
-
-def _split_total(xp: Namespace, along: Along, d: Array) -> tuple[Array, Array]:
-    top = xp.astype(d == 0, d.dtype)  # Each maximum adds exactly 1, which would swamp the rest.
-    return along.sum(xp.exp(d) - top), along.sum(top)
-
-
 def _log_total(xp: Namespace, along: Along, d: Array) -> Array:
-    lesser, ties = _split_total(xp, along, d)
-    return xp.log1p(lesser + xp.where(ties == 0, 0.0, ties - 1))
+    e = xp.exp(d)
+    total, lesser = along.sum(e), along.sum(xp.where(d == 0, 0.0, e))
+    # The maximum adds exactly 1, which swamps the lesser terms. Their own sum is used only where
+    # it agrees with the total, so ties need no count, and a comparison that misses does no harm.
+    excess = total - 1
+    agrees = (excess - lesser < 0.5) & (lesser - excess < 0.5)
+    return xp.log1p(xp.where(agrees | (total == 0), lesser, excess))
 
 
 def _located(xp: Namespace, along: Along, label: Array) -> tuple[Array, Array]:
@@ -271,11 +273,11 @@ def _merge_total(
 def _merge_split_total(
     xp: Namespace, along: Along, summary: list[Array], temperature: Array = None, **_: Array
 ) -> tuple[Array, ...]:
-    peaks, lessers, ties, *sums = summary
+    peaks, totals, lessers, *sums = summary
     peak, d = _shifted(xp, along, peaks, temperature)
-    e, top = xp.exp(d), xp.astype(d == 0, d.dtype)
-    lesser = along.sum(lessers * e + ties * (e - top))  # A lower tile's maxima become lesser terms.
-    return peak, lesser, along.sum(ties * top), *map(along.sum, sums)
+    rescaled = totals * xp.exp(d)
+    lesser = along.sum(xp.where(d == 0, lessers, rescaled))  # All of a lower tile is lesser.
+    return peak, along.sum(rescaled), lesser, *map(along.sum, sums)
 
 
 def _merge_soft_loss(
@@ -290,10 +292,9 @@ def _merge_soft_loss(
 def _merge_soft_loss_backward(
     xp: Namespace, along: Along, summary: list[Array], **_: Array
 ) -> tuple[Array, ...]:
-    *common, lesser_ts, top_ts = summary
-    peak, *totals = _merge_split_total(xp, along, common)
-    demoted_t, top_t = _split_sum(xp, along, top_ts, common[0] == peak)
-    return peak, *totals, along.sum(lesser_ts) + demoted_t, top_t
+    *common, total_ts, others_ts = summary
+    peak, *totals = _merge_split_total(xp, along, [*common, total_ts])
+    return peak, *totals, along.sum(xp.where(common[0] == peak, others_ts, total_ts))
 
 
 MERGES: dict[Formula, Formula] = {
