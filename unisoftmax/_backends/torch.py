@@ -8,7 +8,7 @@ from functools import partial
 from math import prod
 from typing import Any
 
-import array_api_compat.torch as xp
+import array_api_compat.torch as compat
 import numpy as np
 import torch
 
@@ -30,6 +30,19 @@ _HUGE_PAGE = 2**21
 _GOMP_PARALLEL = ctypes.cast(
     getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0), ctypes.c_void_p
 ).value
+
+
+class _Namespace:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(compat, name)
+
+    def expm1(self, x: Array) -> Array:
+        """Inductor turns the native one into exp(x) - 1, which loses a saturated entry."""
+        half = torch.tanh(x / 2)
+        return torch.where(x.abs() < 1, 2 * half / (1 - half), torch.exp(x) - 1)
+
+
+xp = _Namespace()
 
 
 class _Along(ArrayAlong):
