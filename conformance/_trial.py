@@ -75,7 +75,7 @@ class Trial:
         with self.case():
             outcome = self.execute(call)
             self.hold(call, outcome.result, self.expected(call, outcome.default_float))
-            expected = _expected_gradients(call, outcome.result) if outcome.gradients else {}
+            expected = expected_gradients(call, outcome.result) if outcome.gradients else {}
             for name, gradient in outcome.gradients.items():
                 self.hold(call, gradient, expected[name], f"gradient to {name}")
         if is_first and self.failures:
@@ -140,6 +140,13 @@ class Trial:
         if self.subject.features is not None:
             raise NotOffered(what)
 
+    def require_way(self, way: str) -> None:
+        """End the check unless it is this column's turn to run that way."""
+        if way not in self.backend.ways:
+            raise NotRun(f"{self.backend.name} has no {way} autodiff")
+        if way not in ("eager", "forward") and self._repeats_default:
+            raise NotRun("it is the same code as the default subject's")
+
     def sample(self, sweep: Sequence[T], count: int) -> Sequence[T]:
         """The whole sweep, or about `count` of it where every new shape is compiled or planned."""
         if not self.backend.costly_shapes:
@@ -148,16 +155,18 @@ class Trial:
 
     @property
     def ways(self) -> list[str]:
-        """Eager, and the back end's transformations. Those never run a generated kernel, so they
-        are left to the default subject if it is in the same run."""
-        repeated = self.subject.name == PORTABLE and any(
-            other.backend is self.backend for other in self.others
-        )
-        transformed = () if repeated else ("functional", "compiled")
+        """Eager, and the back end's transformations that are quick to compile."""
+        transformed = () if self._repeats_default else ("functional", "compiled")
         return ["eager", *(way for way in transformed if way in self.backend.ways)]
 
+    @property
+    def _repeats_default(self) -> bool:
+        """Whether transformations are left to the default subject, which is in the same run."""
+        has_twin = any(other.backend is self.backend for other in self.others)
+        return self.subject.name == PORTABLE and has_twin
 
-def _expected_gradients(call: Call, result: Array) -> dict[str, Expected]:
+
+def expected_gradients(call: Call, result: Array) -> dict[str, Expected]:
     arguments = dict(call.arguments)
     x, cotangent = arguments.pop("x"), call.cotangent
     backward = getattr(oracle, f"{call.function}_backward")

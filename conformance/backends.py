@@ -13,9 +13,10 @@ import functools
 import importlib
 import importlib.util
 import os
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,13 +32,26 @@ class Unavailable(Exception):
     """A back end or subject cannot run here. The message says why."""
 
 
+class Arithmetic(NamedTuple):
+    """What a small program needs beside operators."""
+
+    tanh: Function
+    constant: Function
+    """A NumPy array with the type and device of another array."""
+    through_bfloat16: Function
+    """A cast to bfloat16 and back."""
+
+
 class Backend:
     """One array library on one device."""
 
     name: str
     layouts: tuple[str, ...] = ("contiguous",)
     ways: tuple[str, ...] = ()
-    """How it differentiates: eager, forward, functional (`torch.func`), compiled."""
+    """How it differentiates: eager, forward, functional (`torch.func`), compiled (traced to a
+    graph), optimized (compiled by XLA or Inductor)."""
+    arithmetic: Arithmetic
+    """Of a back end that has the way "optimized"."""
     native: str | None = None
     """The subject that is this library's own softmax."""
     mutable = False
@@ -171,7 +185,7 @@ class _Strict(Backend):
 
 class _Torch(Strided):
     layouts = tuple(layout for layout in PLACEMENTS if layout != "reversed")
-    ways = ("eager", "forward", "functional", "compiled")
+    ways: tuple[str, ...] = ("eager", "forward", "functional", "compiled", "optimized")
     native = "torch"
 
     def __init__(self, name: str, device: str) -> None:
@@ -179,6 +193,13 @@ class _Torch(Strided):
         self._torch = importlib.import_module("torch")
         if self.on_gpu and not self._torch.cuda.is_available():
             raise Unavailable("PyTorch sees no CUDA device")
+        if not self.on_gpu and not shutil.which(os.environ.get("CXX", "g++")):
+            self.ways = self.ways[:-1]  # Inductor needs a C++ compiler.
+        self.arithmetic = Arithmetic(
+            self._torch.tanh,
+            lambda values, like: self._torch.from_numpy(values).to(like),
+            lambda x: x.bfloat16().to(x.dtype),
+        )
 
     def upload(self, buffer: Array) -> Any:
         if buffer.dtype.name == "bfloat16":  # PyTorch does not know ml_dtypes.
@@ -219,13 +240,14 @@ class _Torch(Strided):
         if way == "functional":
             batched = self._torch.func.vmap(function)
             return lambda *arrays: batched(*(array[None] for array in arrays))[0]
-        if way == "compiled":
+        if way in ("compiled", "optimized"):
             # Dynamo allows each code object only a few compilations, so give it a new one.
             def fresh(*arrays: Any) -> Any:
                 return function(*arrays)
 
             fresh.__code__ = fresh.__code__.replace()
-            options = {"backend": "aot_eager", "fullgraph": True, "dynamic": False}
+            compiler = "inductor" if way == "optimized" else "aot_eager"
+            options = {"backend": compiler, "fullgraph": True, "dynamic": False}
             return self._torch.compile(fresh, **options)  # type: ignore[no-any-return]
         return function
 
@@ -246,13 +268,18 @@ class _Torch(Strided):
 
 class _Jax(Backend):
     name = "jax"
-    ways = ("eager", "forward", "compiled")
+    ways = ("eager", "forward", "compiled", "optimized")
     native = "jax"
     costly_shapes = True
 
     def __init__(self) -> None:
         self._jax = importlib.import_module("jax")
         self.runs_apart = self._jax.default_backend() == "cpu"  # On a GPU it takes all the memory.
+        self.arithmetic = Arithmetic(
+            self._jax.numpy.tanh,
+            lambda values, like: values.astype(like.dtype),
+            lambda x: x.astype("bfloat16").astype(x.dtype),
+        )
 
     def owns(self, array: Any) -> bool:
         return isinstance(array, self._jax.Array)
@@ -267,7 +294,7 @@ class _Jax(Backend):
         return self._jax.enable_x64(wide)  # type: ignore[no-any-return]
 
     def transformed(self, function: Function, way: str) -> Function:
-        return self._jax.jit(function) if way == "compiled" else function
+        return self._jax.jit(function) if way in ("compiled", "optimized") else function
 
     def vjp(
         self, function: Function, primals: Sequence[Any], grad: Any, way: str = "eager"
@@ -354,11 +381,16 @@ class _Dask(Backend):
 class _TensorFlow(Backend):
     name = "tensorflow"
     layouts = ("contiguous", "variable")
-    ways = ("eager", "forward", "compiled")
+    ways = ("eager", "forward", "compiled", "optimized")
     native = "keras"
 
     def __init__(self) -> None:
-        self._tf = importlib.import_module("tensorflow")
+        self._tf = tf = importlib.import_module("tensorflow")
+        self.arithmetic = Arithmetic(
+            tf.tanh,
+            lambda values, like: tf.constant(values, like.dtype),
+            lambda x: tf.cast(tf.cast(x, "bfloat16"), x.dtype),
+        )
 
     def to_numpy(self, array: Any) -> Array:
         return np.array(array.numpy())
@@ -373,7 +405,10 @@ class _TensorFlow(Backend):
         return "float32"
 
     def transformed(self, function: Function, way: str) -> Function:
-        return self._tf.function(function, autograph=False) if way == "compiled" else function
+        if way not in ("compiled", "optimized"):
+            return function
+        jit = way == "optimized"
+        return self._tf.function(function, autograph=False, jit_compile=jit)  # type: ignore[no-any-return]
 
     def vjp(
         self, function: Function, primals: Sequence[Any], grad: Any, way: str = "eager"

@@ -13,6 +13,7 @@ from . import (  # noqa: F401
     options,
     paths,
     pitfalls,
+    programs,
     special,
 )
 from ._registry import LEVELS, Check, select

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 
 from .._call import Call
-from .._record import NotRun
 from .._trial import Trial
 from ._inputs import (
     DISTRIBUTIONS,
@@ -38,13 +37,6 @@ def differentiated(call: Call, *learned: str) -> Call:
     return replace(call, cotangent=grad, learned=learned)
 
 
-def _require_way(trial: Trial, way: str) -> None:
-    if way not in trial.backend.ways:
-        raise NotRun(f"{trial.backend.name} has no {way} autodiff")
-    if way != "forward" and way not in trial.ways:
-        raise NotRun("it is the same code as the default subject's")
-
-
 def _calls_with_options() -> Iterator[Call]:
     x, mask = hidden_junk()
     for function in DISTRIBUTIONS:
@@ -58,7 +50,7 @@ def _calls_with_options() -> Iterator[Call]:
 
 
 def _plain(way: str, trial: Trial) -> None:
-    _require_way(trial, way)
+    trial.require_way(way)
     # One array, since each call is compiled.
     calls = [*calls_for(FORWARDS, np.concatenate([rows(), special_rows()]), way=way)]
     if way == "eager":
@@ -69,7 +61,7 @@ def _plain(way: str, trial: Trial) -> None:
 
 
 def _with_options(way: str, trial: Trial) -> None:
-    _require_way(trial, way)
+    trial.require_way(way)
     calls = list(_calls_with_options())
     for call in trial.sample(calls, 2) if way == "eager" else calls:
         trial.verify_call(replace(call, way=way))
@@ -90,7 +82,7 @@ for _way, _how in {
 
 @check("gradients.forward", "softmax's Jacobian is symmetric, so forward mode has the same bound.")
 def forward(trial: Trial) -> None:
-    _require_way(trial, "forward")
+    trial.require_way("forward")
     for x in rows(), special_rows():
         trial.verify("softmax", x, axis=-1, way="forward", cotangent=cotangent("softmax", x))
 
@@ -117,7 +109,7 @@ def halves(trial: Trial) -> None:
     "gradients.native", "The explicit backwards match autodiff of the framework's own functions."
 )
 def native(trial: Trial) -> None:
-    _require_way(trial, "eager")
+    trial.require_way("eager")
     theirs, x = native_column(trial), normal((len(PATTERNS), LENGTH), spread=1.0)
     for function in (name for name in FORWARDS if name in theirs.subject.functions):
         with trial.case():
