@@ -146,3 +146,45 @@ def test_sparse_chunks_are_refused_by_name():
         softmax(x)
     with pytest.raises(TypeError, match="csr_matrix"):
         softmax(x.map_blocks(lambda chunk: chunk, meta=X[:0])).compute()
+
+
+def named(name, function):
+    function.__name__ = name
+    return function
+
+
+@pytest.mark.parametrize(
+    "apply",
+    [
+        lambda x, step: x.map_blocks(named("call", step), meta=x._meta),
+        lambda x, step: x.map_blocks(named("add", step), meta=x._meta),
+        lambda x, step: x.map_blocks(step, name="astype-1", meta=x._meta),
+        lambda x, step: x.map_blocks(step, meta=x._meta) * 2,
+        lambda x, step: dask.optimize(x.map_blocks(step, meta=x._meta) + 1)[0],
+        lambda x, step: da.from_array(
+            Store(), x.chunks, name=False, meta=x._meta, getitem=lambda a, at, *_: step(a[at])
+        ),
+    ],
+    ids=["call", "add", "layer-name", "before-arithmetic", "optimized", "getitem"],
+)
+def test_a_users_step_runs_once_whatever_its_name(monkeypatch, apply):
+    monkeypatch.setattr(dask_graph, "_HELD_BYTES", 0)
+    rng, runs = np.random.default_rng(0), []
+
+    def noisy(chunk):
+        runs.append(chunk.size)
+        return chunk + rng.standard_normal(chunk.shape, "float32")
+
+    x = apply(da.from_array(Store(), chunks=(2, 4), name=False), noisy)
+    y = softmax(x).compute(scheduler="synchronous")
+    assert sum(runs) == X.size
+    np.testing.assert_allclose(y.sum(-1), 1, rtol=1e-6)
+
+
+def test_a_ufunc_made_of_a_users_function_runs_once(monkeypatch):
+    monkeypatch.setattr(dask_graph, "_HELD_BYTES", 0)
+    runs = []
+    exp = np.frompyfunc(named("exp", lambda value: runs.append(value) or value), 1, 1)
+    x = da.from_array(Store(), chunks=(2, 4), name=False).map_blocks(exp, dtype=object)
+    softmax(x.astype("float32")).compute(scheduler="synchronous")
+    assert len(runs) == X.size

@@ -1,6 +1,5 @@
 """The Dask graph of a call: one task a chunk, or for a split axis summarize, merge and finish."""
 
-import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain, product
@@ -13,7 +12,6 @@ from dask.array.utils import meta_from_array
 from dask.graph_manipulation import clone
 from dask.highlevelgraph import HighLevelGraph
 from dask.tokenize import tokenize
-from dask.utils import key_split
 
 from .. import _formulas, _phases
 from .._fusion.graph import outline
@@ -23,6 +21,7 @@ from .._task import Runner, Task
 from .._types import Array
 from . import backend_of, dask_tasks
 from .dask_chunks import aligned, spans
+from .dask_purity import is_repeatable_read
 from .dask_tasks import Job
 
 _FAN_IN = 32  # Summaries that one task merges. Each level of merging adds a rounding.
@@ -176,20 +175,11 @@ def _read_again(array: Array, merged: Array) -> Array:
 
     Anything else may be slow to compute, or come out differently, and is left for Dask to spill.
     """
-    layers = array.dask.layers
-    reads = {name for name in layers if f"original-{name}" in layers}
-    steps = set(layers) - reads - {f"original-{name}" for name in reads}
-    if not reads or not all(_is_cheap(key_split(name)) for name in steps):
+    if not is_repeatable_read(array):
         return array
     # Dask fuses a private copy into the task that finishes the chunk, which waits for the merge.
     # `bind` would make every slice wait for every other, and a part of the result read the whole.
     return clone(array, seed=(merged.name, array.name))
-
-
-def _is_cheap(step: str) -> bool:
-    is_arithmetic = hasattr(operator, step) or isinstance(getattr(np, step, None), np.ufunc)
-    # Dask cannot clone a slicing step: the copy would still use the first read.
-    return step != "getitem" and (is_arithmetic or step in ("astype", "transpose"))
 
 
 def _sample(array: Array) -> Array:
