@@ -14,8 +14,8 @@ DOMINANT, LOG_DOMINANT = 0.75, -0.25
 # Sums leave an entry out from here on. So far below DOMINANT, no rounding can blur the two tests.
 APART, LOG_APART = 0.6, -0.5
 
-# Within these limits 1 / T is finite, and a subnormal difference stays negligible once scaled.
-TEMPERATURE_LIMIT = {"float32": 2.0**100, "float64": 2.0**1000}
+# Within these limits T and 1 / T are normal numbers.
+TEMPERATURE_LIMIT = {"float32": 2.0**126, "float64": 2.0**1022}
 
 
 def softmax(
@@ -221,7 +221,10 @@ def _below(xp: Namespace, x: Array, peak: Array, temperature: Array) -> Array:
     # Shift first, so that a small temperature cannot overflow; -inf - -inf would be NaN.
     peak = xp.where(peak == -inf, 0.0, peak)
     # The choice keeps a compiler from joining the subtraction to the step that made `x`.
-    return _cooled(xp, xp.where(x > peak, peak, x) - peak, temperature)
+    x = xp.where(x > peak, peak, x)
+    if temperature is not None:  # A difference that overflows may not once it is divided.
+        return _cooled(xp, x / 2 - peak / 2, temperature) * 2
+    return _cooled(xp, x - peak, temperature)
 
 
 def _shifted(xp: Namespace, along: Along, x: Array, temperature: Array) -> tuple[Array, Array]:

@@ -26,3 +26,11 @@ def test_terms_just_under_half_a_rounding_are_not_lost_beside_a_tie(axis, length
     x = np.ascontiguousarray(np.moveaxis(x, 0, axis))
     found = us.log_softmax(backend.from_numpy(x), axis)
     oracle.log_softmax(x, axis).check(backend.to_numpy(found))
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+@pytest.mark.parametrize("size", [1e35, 1e-35])
+def test_a_temperature_as_extreme_as_the_logits(size, as_array, backend):
+    temperature = backend.from_numpy(np.float32(size)) if as_array else size
+    found = us.softmax(backend.from_numpy(np.float32([0, size])), temperature=temperature)
+    np.testing.assert_allclose(backend.to_numpy(found), 1 / (1 + np.exp([1, -1])), rtol=1e-6)
