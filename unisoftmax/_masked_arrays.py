@@ -1,5 +1,6 @@
 """NumPy's masked arrays: `asarray` and `where` would silently drop their masks."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -8,16 +9,29 @@ import numpy as np
 from ._types import Array
 
 
+def stacked(value: Any) -> Any:
+    """A list that holds masked arrays, at any depth, as one masked array; else the value."""
+    if not isinstance(value, list | tuple) or "numpy.ma" not in sys.modules:
+        return value
+    kinds = set(map(type, value))
+    if not any(issubclass(kind, list | tuple | np.ma.MaskedArray) for kind in kinds):
+        return value
+    items = [stacked(item) for item in value]
+    return np.ma.stack(items) if any(map(_is_masked, items)) else value
+
+
 def hidden(value: Any) -> Array:
     """Which entries a masked array hides; None for anything else."""
     return np.ma.getmaskarray(value) if _is_masked(value) else None
 
 
 def filled(value: Any, fill: float) -> Any:
+    value = stacked(value)
     return value.filled(fill) if _is_masked(value) else value
 
 
 def whole(value: Any, name: str) -> Any:
+    value = stacked(value)
     if _is_masked(value) and np.ma.is_masked(value):
         raise TypeError(f"{name} is a masked array with hidden entries; fill them first")
     return value

@@ -27,6 +27,7 @@ class Operands:
     """Methods give back the very argument where it needs no conversion."""
 
     def __init__(self, name: str, first: Any, axis: _axes.Axes, dtype: Any) -> None:
+        first = _masked_arrays.stacked(first)
         self.backend = backend = backend_of(first)
         self._name, self._given_first, self._given_out = name, first, None
         self._hidden = _masked_arrays.hidden(first)
