@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from .._fusion import Kernel
-from .._fusion.layout import dense_strides, memory_order
+from .._fusion.layout import dense_strides, memory_order, overlaps_itself
 from .._shapes import kept_shape, without_axes
 from .._task import Runner, Task
 from .._types import Array
@@ -38,6 +38,10 @@ class Strided(Backend, ABC):
     def launcher(self, kernel: Kernel, first: Array) -> tuple[Callable[..., None], str]:
         """A function that launches the kernel, and a description of it."""
 
+    def steps(self, array: Array) -> Sequence[float]:
+        strides = self.strides(array)
+        return [s / array.itemsize for s in array.strides] if strides is None else strides
+
     def claim(self, out: Array) -> None:
         """Refuse an `out` that cannot be written. Called just before writing."""
 
@@ -47,10 +51,8 @@ class Strided(Backend, ABC):
         return destination
 
     def prepare(self, task: Task, operands: Sequence[Array]) -> Runner:
-        if "out" in task.names and 0 not in (out := operands[-1]).shape:
-            dims = zip(out.shape, self.strides(out) or (), strict=False)
-            if any(size > 1 and stride == 0 for size, stride in dims):
-                raise ValueError("out is broadcast: several of its entries are one place in memory")
+        if "out" in task.names and overlaps_itself((out := operands[-1]).shape, self.steps(out)):
+            raise ValueError("out overlaps itself: several of its entries are one place in memory")
         return Fusing(self, task, operands).runner()
 
     def portable(self, task: Task, reason: str) -> Runner:

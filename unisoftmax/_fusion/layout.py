@@ -1,6 +1,7 @@
 """Reduce any shape and strides to one axis and as few batch dimensions as there can be."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from math import inf, prod
 from typing import NamedTuple
 
@@ -78,3 +79,20 @@ def _bounds(
     reaches = [(size - 1) * stride * itemsize for size, stride in zip(shape, strides, strict=True)]
     below, above = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
     return address + below, address + above + itemsize
+
+
+def overlaps_itself(shape: Sequence[int], strides: Sequence[float]) -> bool:
+    """Whether two of an array's entries share memory. Strides are in entries, maybe fractions."""
+    dims = sorted((abs(step), size) for size, step in zip(shape, strides, strict=True) if size > 1)
+    if 0 in shape:
+        return False
+    # A dimension that steps past all of the faster ones cannot meet them.
+    while dims and dims[-1][0] >= 1 + sum(step * (size - 1) for step, size in dims[:-1]):
+        dims.pop()
+    reach = sum(step * (size - 1) for step, size in dims)
+    if prod(size for _, size in dims) > 1 + reach:
+        return True
+    places = [0.0]  # Interleaved dimensions, as only as_strided makes them: list every place.
+    for step, size in dims:
+        places = [place + step * i for place in places for i in range(size)]
+    return any(later - earlier < 1 for earlier, later in pairwise(sorted(places)))
