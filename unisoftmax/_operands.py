@@ -46,7 +46,7 @@ class Operands:
         result = self._result
         is_forward = self._name == "x" and "grad" not in names
         if is_forward and "out" not in names and not self._has_own_type:
-            result = self.backend.forward_type(self._first, result)
+            result = self.backend.forward_type(self._first, result, "ignore" in operands)
         task = Task(formula, names, self.axes, self._work, result, keepdims, self._squeezed)
         restore = _masked_arrays.restorer(self._hidden, self._given_out, self.axes)
         return Checked(self.backend, task, tuple(operands.values()), restore)

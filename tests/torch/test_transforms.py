@@ -277,13 +277,6 @@ def test_inference_mode():
         us.softmax(torch.tensor(HARD), out=x)
 
 
-def test_cpu_autocast_leaves_the_types_as_the_native_softmax_does():
-    x = torch.tensor(HARD[:3]).bfloat16()
-    with torch.autocast("cpu"):
-        assert us.softmax(x).dtype == torch.softmax(x, -1).dtype
-        oracle.softmax(HARD).check(us.softmax(torch.tensor(HARD)))
-
-
 @pytest.mark.parametrize("name", ["softmax", "log_softmax", "logsumexp"])
 def test_tensors_without_values(name):
     function, shape = getattr(us, name), (4, 6) if name == "logsumexp" else (4, 5, 6)

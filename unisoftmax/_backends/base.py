@@ -88,7 +88,7 @@ class Backend:
         types = self.xp.__array_namespace_info__().dtypes(device=self.device(array))
         return name in types or (ITEMSIZE[name] == 2 and hasattr(self.xp, name))
 
-    def forward_type(self, array: Array, natural: str) -> str:
+    def forward_type(self, array: Array, natural: str, is_loss: bool) -> str:
         """The type of a forward result when the caller asked for none."""
         return natural
 

@@ -79,8 +79,10 @@ class Torch(Strided):
     def offers(self, name: str, array: Array) -> bool:
         return True
 
-    def forward_type(self, array: Array, natural: str) -> str:
-        autocasts = array.is_cuda and torch.is_autocast_enabled("cuda")
+    def forward_type(self, array: Array, natural: str, is_loss: bool) -> str:
+        device = array.device.type
+        widens = (is_loss or device != "cpu") and torch.amp.is_autocast_available(device)
+        autocasts = widens and torch.is_autocast_enabled(device)
         return "float32" if autocasts and natural != "float64" else natural
 
     def cast(self, array: Array, name: str) -> Array:
@@ -109,7 +111,7 @@ class Torch(Strided):
     def signature(self, operands: Sequence[Any]) -> Hashable:
         if torch_gate.tracing():
             return None
-        key: tuple[Hashable, ...] = (torch.is_grad_enabled(),)
+        key: tuple[Hashable, ...] = (torch.is_grad_enabled(), torch.is_autocast_enabled("cpu"))
         for value in operands:
             if value is None:
                 key += (None,)
