@@ -99,3 +99,32 @@ def test_keras_learns_what_it_learns_with_its_own_functions(jit_compile):
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     theirs = trained_weights(lambda x, t: tf.nn.log_softmax(x / t), loss, False)
     np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+
+
+@pytest.mark.parametrize("mode", [lambda f: f, tf.function], ids=["eager", "graph"])
+@pytest.mark.parametrize(
+    ("loss", "target"),
+    [
+        (keras.losses.SparseCategoricalCrossentropy(), [1]),
+        (keras.losses.CategoricalCrossentropy(), [[0.0, 1, 0]]),
+    ],
+)
+@pytest.mark.parametrize(
+    ("x", "options", "slope"),
+    [
+        ([25, 0, -np.inf], {}, 1),
+        ([50, 0, 99], {"mask": [True, True, False], "temperature": 2}, 0.5),
+    ],
+)
+def test_the_losses_of_keras_do_not_clip_our_probabilities(x, options, slope, loss, target, mode):
+    layer = keras.layers.Activation(lambda x: unisoftmax.softmax(x, **options))
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            value = loss(tf.constant(target), layer(x))
+        return value, tape.gradient(value, x)
+
+    value, gradient = mode(step)(tf.constant([x], "float32"))
+    np.testing.assert_allclose(value, 25, rtol=1e-6)
+    np.testing.assert_allclose(gradient, [[slope, -slope, 0]], rtol=1e-6)

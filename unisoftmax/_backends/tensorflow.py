@@ -1,5 +1,6 @@
 """TensorFlow tensors and variables: the formulas on its own operations, in any of its modes."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import SimpleNamespace
@@ -147,7 +148,13 @@ def _run(task: Task, *operands: Array) -> Array:
             return TENSORFLOW.evaluate(task, *named.values())
         if tf.is_tensor(temperature := named.get("temperature")):
             named["temperature"] = _one_a_slice(temperature, first, task)
-        return _with_rule(task, named)
+        result = _with_rule(task, named)
+        if task.formula is _formulas.softmax and "keras" in sys.modules:
+            # Keras's losses look here first. Without it they clip the probabilities.
+            logs = task._replace(formula=_formulas.log_softmax)
+            logits = first if len(named) == 1 else _with_rule(logs, named)
+            result._keras_logits = tf.maximum(tf.cast(logits, result.dtype), result.dtype.min)
+        return result
 
 
 def _fitted(task: Task, name: str, value: Array, first: Array) -> Array:
