@@ -32,6 +32,7 @@ class MockDriver:
 
     def __init__(self):
         self.contexts, self.launches, self.l2_bytes = [], [], 50 * 2**20
+        self.stream, self.work = STREAM, []  # What a captured graph would do again.
 
     def cuInit(self, flags):
         return (OK,)
@@ -63,13 +64,12 @@ class MockDriver:
         return (OK,)
 
     def cuMemsetD32Async(self, address, value, words, stream):
-        assert (self.contexts, stream) == (["primary"], STREAM)
-        ctypes.memset(address, value, 4 * words)
-        return (OK,)
+        assert (self.contexts, stream) == (["primary"], self.stream)
+        return self._do(lambda: ctypes.memset(address, value, 4 * words))
 
     def cuLaunchKernel(self, function, programs, *rest):
         (text, aligned), (*_, stream, (values, types), _) = function, rest
-        assert (self.contexts, stream) == (["primary"], STREAM)
+        assert (self.contexts, stream) == (["primary"], self.stream)
         assert len(values) == len(types) == len(text.parameters) + 2
         arguments = []
         for parameter, value, c_type in zip(text.parameters, values, types, strict=False):
@@ -80,8 +80,11 @@ class MockDriver:
             stored = np.array([value], np.uint64 if is_address else c_type)
             arguments.append(tl.tensor(interpreter.TensorHandle(stored, kind), kind))
         self.launches.append(text)
-        with np.errstate(all="ignore"):
-            compiler.function(text.body)[(programs,)](*arguments)
+        return self._do(lambda: compiler.function(text.body)[(programs,)](*arguments))
+
+    def _do(self, step):
+        self.work.append(np.errstate(all="ignore")(step))
+        self.work[-1]()
         return (OK,)
 
 

@@ -1,6 +1,7 @@
 """CuPy arrays."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import array_api_compat.cupy as xp
@@ -9,7 +10,7 @@ import numpy as np
 
 from .._fusion import Kernel, gpu
 from .._fusion.layout import memory_order, spans_overlap
-from .._task import Task
+from .._task import Runner, Task
 from .._types import Array
 from .base import plain_signature
 from .numpy import NumPyLike
@@ -26,6 +27,18 @@ class CuPy(NumPyLike):
             else:
                 key += (plain_signature(value),)
         return key
+
+    def prepare(self, task: Task, operands: Sequence[Array]) -> Runner:
+        runner, device = super().prepare(task, operands), operands[0].device
+
+        def run(*operands: Array) -> Array:
+            with device:
+                if not cupy.cuda.get_current_stream().is_capturing():
+                    return runner.run(*operands)
+                with cupy.cuda.using_allocator(partial(_kept, cupy.cuda.get_allocator())):
+                    return runner.run(*operands)
+
+        return runner._replace(run=run)
 
     def cast(self, array: Array, name: str) -> Array:
         with array.device:
@@ -83,6 +96,15 @@ class CuPy(NumPyLike):
             return int(cupy.cuda.get_current_stream(device.id).ptr)
 
         return gpu.launcher(kernel, gpu.Device(device.id, _address, stream, scratch))
+
+
+# A captured graph uses its memory at each replay, but the pool would hand it out meanwhile.
+_captured_memory: list[object] = []
+
+
+def _kept(allocate: Callable[[int], Any], nbytes: int) -> Any:
+    _captured_memory.append(memory := allocate(nbytes))
+    return memory
 
 
 def _address(array: Array) -> int:
