@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import backends, subjects
-from ._page import to_html
-from ._parallel import run_in_parallel
-from ._report import Report
 from .checks import LEVELS
+from .parallel import run_in_parallel
+from .report.page import to_html
+from .report.summary import Report
 from .runner import Plan
 
 
@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
     try:
-        from . import _terminal
+        from .report import terminal
     except ImportError as error:
         parser.exit(2, f"{error}: the command needs the extra `conformance`\n")
     if ":" in options.subject:
@@ -31,13 +31,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         plan = Plan.of(options.subject, options.backend, options.level, options.check)
     except (ValueError, backends.Unavailable) as error:
         parser.error(str(error))
-    with _terminal.progress(len(plan.cells)) as advance:
+    with terminal.progress(len(plan.cells)) as advance:
         records = run_in_parallel(plan, options.subject, advance)
     report = Report(plan, options.level, records, time.perf_counter() - start)
     for path, render in (options.json, Report.to_json), (options.html, to_html):
         if path:
             path.write_text(render(report), encoding="utf-8")
-    _terminal.show(report)
+    terminal.show(report)
     if report.exit_status == 2:
         print("No check ran.", file=sys.stderr)
     return report.exit_status

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from . import _snippets
 from . import backends as backend_library
 from . import subjects as subject_library
-from ._call import Call
-from ._column import Column
-from ._record import Failure, NotOffered, NotRun, Record, Status
-from ._trial import Trial
 from .backends import Function, Unavailable
 from .checks import Check, select
 from .subjects import DEFAULT, PORTABLE, Subject
+from .trials import snippets
+from .trials.call import Call
+from .trials.column import Column
+from .trials.record import Failure, NotOffered, NotRun, Record, Status
+from .trials.trial import Trial
 
 _SIMPLEST_CALL = Call.of(
     "softmax", np.arange(74, dtype=np.float32).reshape(2, 37), axis=-1, x64=True
@@ -152,12 +152,12 @@ class Plan:
         )
 
     def _snippet(self, check: Check, trial: Trial) -> str:
-        if trial.verified and (snippet := _snippets.for_call(trial.column, trial.verified)):
+        if trial.verified and (snippet := snippets.for_call(trial.column, trial.verified)):
             return snippet
         if check.compares_backends:
             names = dict.fromkeys(column.backend.name for column in self.columns)
-            return _snippets.for_check(check.name, self.subject.name, list(names))
-        return _snippets.for_check(check.name, trial.subject.name, [trial.backend.name])
+            return snippets.for_check(check.name, self.subject.name, list(names))
+        return snippets.for_check(check.name, trial.subject.name, [trial.backend.name])
 
     def _add(self, name: str, *, named: bool) -> None:
         serves = self.subject.backends is None or name in self.subject.backends

@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 
 import pytest
 
-from ._column import Column
-from ._record import Failure, Record
 from .backends import Function
 from .checks import Check
 from .runner import Plan
 from .subjects import DEFAULT, PORTABLE, Subject
+from .trials.column import Column
+from .trials.record import Failure, Record
 
 __all__ = ["parametrize_with_checks"]
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from .. import oracle
-from .._call import Call
-from .._formats import Array
-from .._slices import Axis, Slices
+from ..oracle.formats import Array
+from ..oracle.slices import Axis, Slices
+from ..trials.call import Call
 
 FLOATS = ("float32", "float64")
 LENGTH = 37

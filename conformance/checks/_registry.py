@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from .._trial import Trial
+from ..trials.trial import Trial
 
 Body: TypeAlias = Callable[[Trial], None]
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._call import Call
-from .._record import NotRun
-from .._trial import Trial
 from ..subjects import DEFAULT
+from ..trials.call import Call
+from ..trials.record import NotRun
+from ..trials.trial import Trial
 from ._inputs import FLOATS, LENGTH, PATTERNS, both_ways, few_rows, normal, overflowing, rows
 from ._registry import check
 
@@ -123,7 +123,7 @@ def exponential(trial: Trial) -> None:
 @check("accuracy.exact", "Small inputs are judged by mpmath too, which has no tricks.")
 def against_mpmath(trial: Trial) -> None:
     try:
-        from .. import exact  # Only this check needs mpmath.
+        from ..oracle import exact  # Only this check needs mpmath.
     except ImportError as error:
         raise NotRun(str(error)) from error
     for dtype in FLOATS:

@@ -6,12 +6,12 @@ import importlib
 from collections.abc import Iterable
 
 from .. import subjects
-from .._call import Call
-from .._column import Column
-from .._formats import Array
-from .._record import Failure, NotOffered, NotRun
-from .._trial import Trial
 from ..backends import Unavailable
+from ..oracle.formats import Array
+from ..trials.call import Call
+from ..trials.column import Column
+from ..trials.record import Failure, NotOffered, NotRun
+from ..trials.trial import Trial
 from ._inputs import (
     FAMILY,
     FLOATS,

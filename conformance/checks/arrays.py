@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._call import Call
-from .._column import same_bits
-from .._formats import numpy_dtype
-from .._record import NotRun
-from .._trial import Trial
 from ..backends import Strided
+from ..oracle.formats import numpy_dtype
+from ..trials.call import Call
+from ..trials.column import same_bits
+from ..trials.record import NotRun
+from ..trials.trial import Trial
 from ._inputs import (
     DISTRIBUTIONS,
     FAMILY,

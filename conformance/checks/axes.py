@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._call import Call
-from .._formats import Array
-from .._trial import Trial
+from ..oracle.formats import Array
+from ..trials.call import Call
+from ..trials.trial import Trial
 from ._inputs import FAMILY, FORWARDS, LENGTH, call_for, calls_for, normal, rows
 from ._registry import check
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._call import Call
-from .._column import same_bits
-from .._record import Failure, NotRun
-from .._trial import Trial
+from ..trials.call import Call
+from ..trials.column import same_bits
+from ..trials.record import Failure, NotRun
+from ..trials.trial import Trial
 from ._inputs import (
     FAMILY,
     LENGTH,

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._call import Call
-from .._trial import Trial
+from ..trials.call import Call
+from ..trials.trial import Trial
 from ._registry import check
 
 

@@ -7,9 +7,9 @@ import functools
 import numpy as np
 
 from .. import oracle
-from .._call import Call
-from .._formats import Array
-from .._trial import Trial
+from ..oracle.formats import Array
+from ..trials.call import Call
+from ..trials.trial import Trial
 from ._inputs import (
     FAMILY,
     FLOATS,

@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from .._call import Call
-from .._expected import SUM_BOUND
-from .._trial import Trial
+from ..oracle.expected import SUM_BOUND
+from ..trials.call import Call
+from ..trials.trial import Trial
 from ._inputs import FLOATS, LENGTH, PATTERNS, both_ways, generator, normal, rows
 from ._registry import check
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .._call import Call
-from .._column import same_bits
-from .._formats import Array
-from .._record import NotRun
-from .._trial import Trial
 from ..backends import Strided
-from ..layouts import PLACEMENTS, Placement
+from ..backends.layouts import PLACEMENTS, Placement
+from ..oracle.formats import Array
+from ..trials.call import Call
+from ..trials.column import same_bits
+from ..trials.record import NotRun
+from ..trials.trial import Trial
 from ._inputs import (
     DISTRIBUTIONS,
     FAMILY,

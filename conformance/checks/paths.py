@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from .. import subjects
-from .._record import NotOffered
-from .._trial import Trial
+from ..trials.record import NotOffered
+from ..trials.trial import Trial
 from ._inputs import FAMILY, calls_for, rows
 from ._registry import check
 

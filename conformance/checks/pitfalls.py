@@ -14,12 +14,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._call import Call
-from .._column import same_bits
-from .._formats import Array, numpy_dtype
-from .._record import NotRun
-from .._trial import Trial
+from ..oracle.formats import Array, numpy_dtype
 from ..subjects import DEFAULT
+from ..trials.call import Call
+from ..trials.column import same_bits
+from ..trials.record import NotRun
+from ..trials.trial import Trial
 from ._inputs import DISTRIBUTIONS, FAMILY, LENGTH, PATTERNS, call_for, changed, normal
 from ._registry import check
 from .errors import refuses

@@ -13,17 +13,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._call import Call
-from .._expected import Expected
-from .._formats import FORMATS, Array
-from .._trial import Trial, expected_gradients
 from ..backends import Arithmetic
+from ..oracle.expected import Expected
+from ..oracle.formats import FORMATS, Array
+from ..trials.call import Call
+from ..trials.trial import Trial, expected_gradients
 from ._inputs import FORWARDS, LENGTH, call_for, changed, cotangent, normal
 from ._registry import check
 
 Producer: TypeAlias = Callable[[Arithmetic, Any], Any]
 """Makes logits from a matrix, each row from its own."""
 
+_BIAS, _WEIGHTS = normal((LENGTH,)), normal((LENGTH, LENGTH), spread=0.3)
 PRODUCERS: dict[str, Producer] = {
     "scale": lambda ops, x: x * 0.3,
     "large scale": lambda ops, x: x * 3e13,
@@ -33,7 +34,6 @@ PRODUCERS: dict[str, Producer] = {
     "cast from bfloat16": lambda ops, x: ops.through_bfloat16(x) * 0.3,
     "matmul": lambda ops, x: x @ ops.constant(_WEIGHTS, x) * 0.3,
 }
-_BIAS, _WEIGHTS = normal((LENGTH,)), normal((LENGTH, LENGTH), spread=0.3)
 _ON_HOST = Arithmetic(np.tanh, lambda values, like: values.astype(like.dtype), lambda x: x)
 # Rows of huge logits are one-hot, so their rounding moves no result by more than this many bounds.
 _MOST_SLACK = 1e4
@@ -41,7 +41,7 @@ _MOST_SLACK = 1e4
 
 def inputs(dtype: str = "float32", seed: int = 0) -> Array:
     """Exact in bfloat16, with no tie for a maximum. The last rows are saturated."""
-    x = np.round(normal((16, LENGTH), dtype, seed=seed) * 8) / 8
+    x: Array = np.round(normal((16, LENGTH), dtype, seed=seed) * 8) / 8
     x[np.arange(16), x.argmax(1)] = np.arange(16, 32)
     x[-4:, 3] = 100
     return x
@@ -93,7 +93,7 @@ def _jacobian(produce: Producer, x: Array) -> Array:
     """[row, entry of x, logit], by complex steps, which take no difference."""
     step = 1e-30
     moved = [produce(_ON_HOST, x + 1j * step * unit) for unit in np.eye(x.shape[1])]
-    return np.stack(moved, axis=1).imag / step
+    return np.asarray(np.stack(moved, axis=1).imag / step)
 
 
 def _pulled_back(gradient: Expected, jacobian: Array, rounding: float) -> Expected:

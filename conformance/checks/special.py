@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._formats import Array
-from .._trial import Trial
+from ..oracle.formats import Array
+from ..trials.trial import Trial
 from ._inputs import (
     DISTRIBUTIONS,
     FAMILY,

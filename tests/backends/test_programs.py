@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from conformance import subjects
-from conformance._column import Column
-from conformance._trial import Trial
 from conformance.checks._inputs import FORWARDS, LENGTH, call_for
 from conformance.checks.programs import inputs, verify_program
+from conformance.trials.column import Column
+from conformance.trials.trial import Trial
 
 
 def random_step(rng):

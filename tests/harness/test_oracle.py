@@ -5,8 +5,9 @@ import math
 import numpy as np
 import pytest
 
-from conformance import exact, oracle
+from conformance import oracle
 from conformance.checks.pitfalls import PITFALLS
+from conformance.oracle import exact
 
 inf, nan = np.inf, np.nan
 FLOATS = ["float16", "float32", "float64"]

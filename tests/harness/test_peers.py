@@ -129,7 +129,12 @@ def test_a_halved_gradient_to_a_learned_argument_is_caught(name):
 
 
 def test_the_command_gathers_the_records_of_the_jax_process(tmp_path):
-    options = ["--backend=jax", "--backend=numpy", "--check=arrays.result", "--check=*.softmax"]
+    options = [
+        "--backend=jax",
+        "--backend=numpy",
+        "--check=arrays.result",
+        "--check=agreement.softmax",
+    ]
     subject, path = "tests.harness.softmaxes:simple", tmp_path / "report.json"
     assert main([*options, f"--subject={subject}", f"--json={path}"]) == 1
     records = json.loads(path.read_text())["records"]

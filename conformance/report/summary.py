@@ -9,9 +9,9 @@ from collections import Counter
 from dataclasses import dataclass, fields
 from typing import Any
 
-from ._record import Record, Status
-from .runner import Plan
-from .subjects import PORTABLE
+from ..runner import Plan
+from ..subjects import PORTABLE
+from ..trials.record import Record, Status
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass, field
 
-from ._call import Call
+from .call import Call
 
 
 class Status(enum.StrEnum):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ._formats import Array
+from ..oracle.formats import Array
 
 PARAMETERS = {
     "softmax": ("x",),

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ._formats import Array
+from .formats import Array
 
 Real: TypeAlias = Any
 """A float64 array or a `Pair`. The operators and this module's functions take either."""

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import mpmath  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
-from ._expected import Expected
+from .expected import Expected
 
 Numbers: TypeAlias = Sequence[Any]
 

@@ -1,11 +1,4 @@
-"""The true value and the entrywise bound of every function, for inputs of any size.
-
-Each function takes NumPy arrays and the arguments of its namesake in unisoftmax, and returns an
-`Expected`. `dtype` is a name or a NumPy type. Nothing here is shared with the library.
-
->>> x = np.array([0, -30], np.float32)
->>> log_softmax(x).check(np.array([-9.357623e-14, -30], np.float32))
-"""
+"""Each function from its definition, with its bound and its special values."""
 
 from __future__ import annotations
 
@@ -16,26 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ._arithmetic import Real, exp, expm1, log1p, residual, rounded, total, where, widen
-from ._expected import Expected, Verdict
-from ._formats import FORMATS, Array, Precision
-from ._slices import Axis, Slices
-
-__all__ = [
-    "Expected",
-    "Verdict",
-    "cross_entropy",
-    "cross_entropy_backward",
-    "log_softmax",
-    "log_softmax_backward",
-    "logsumexp",
-    "logsumexp_backward",
-    "softmax",
-    "softmax_backward",
-    "softmax_jacobian",
-    "target_gradient",
-    "temperature_gradient",
-]
+from .arithmetic import Real, exp, expm1, log1p, residual, rounded, total, where, widen
+from .expected import Expected
+from .formats import FORMATS, Array, Precision
+from .slices import Axis, Slices
 
 _quietly = np.errstate(all="ignore")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._formats import FORMATS, Array
+from ..oracle.formats import FORMATS, Array
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import Future, ProcessPoolExecutor
 
-from ._record import Record
 from .backends import Backend
 from .checks import Check
 from .runner import Plan, run
 from .subjects import PORTABLE
+from .trials.record import Record
 
 
 def run_in_parallel(plan: Plan, subject: str, advance: Callable[[Record], None]) -> list[Record]:

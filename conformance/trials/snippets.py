@@ -7,19 +7,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ._call import PARAMETERS, Call
-from ._column import Column
-from ._formats import Array
-from ._record import Failure
-from ._slices import Slices
-from ._trial import Trial, WrongValue
+from ..oracle.formats import Array
+from ..oracle.slices import Slices
+from .call import PARAMETERS, Call
+from .column import Column
+from .record import Failure
+from .trial import Trial, WrongValue
 
+_PACKAGE = __name__.rsplit(".", 2)[0]  # Its name differs in a checkout and once installed.
 _MOST_NUMBERS = 72  # In one literal.
 
 
 def for_check(check: str, subject: str, backends: Sequence[str]) -> str:
     return (
-        f"from {__package__} import run\n\n"
+        f"from {_PACKAGE} import run\n\n"
         f"for record in run({subject!r}, {list(backends)!r}, checks=[{check!r}]):\n"
         "    assert not record.failed, record.detail  # The input is in record.call.arguments.\n"
     )
@@ -47,7 +48,7 @@ def for_call(column: Column, failure: Failure) -> str | None:
     has_bfloat16 = any(array.dtype.name == "bfloat16" for array in arrays.values())
     return (
         "import ml_dtypes\n" * has_bfloat16
-        + f"import numpy as np\nfrom {__package__} import verify\n\n"
+        + f"import numpy as np\nfrom {_PACKAGE} import verify\n\n"
         + "".join(f"{name} = {literal}\n" for name, literal in literals.items())
         + f"verify({call.function!r}, {', '.join(passed)})\n"
     )

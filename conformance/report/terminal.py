@@ -12,8 +12,8 @@ from rich.syntax import Syntax
 from rich.table import Column, Table
 from rich.text import Text
 
-from ._record import Record, Status
-from ._report import Report, cell, label, path_of
+from ..trials.record import Record, Status
+from .summary import Report, cell, label, path_of
 
 _STYLES = {
     Status.PASSED: "green",

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ._call import Call
-from ._formats import FORMATS, Array
-from ._record import Failure, NotOffered, NotRun
-from .backends import Backend
-from .subjects import Subject
+from ..backends import Backend
+from ..oracle.formats import FORMATS, Array
+from ..subjects import Subject
+from .call import Call
+from .record import Failure, NotOffered, NotRun
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from html import escape
 from importlib import resources
 from string import Template
 
-from ._plot import colour, error_plot
-from ._record import Record
-from ._report import Report, cell, label, path_of
+from ..trials.record import Record
+from .plot import colour, error_plot
+from .summary import Report, cell, label, path_of
 
 
 def to_html(report: Report) -> str:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ._formats import Array
+from .formats import Array
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 

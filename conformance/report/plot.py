@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from html import escape
 
-from ._record import Record
+from ..trials.record import Record
 
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c6d31", "#7b5cd6")
 

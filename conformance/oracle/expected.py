@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ._formats import FORMATS, Array
+from .formats import FORMATS, Array
 
 SUM_BOUND = 32  # In units of u.
 

@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import oracle
-from ._call import Call
-from ._column import Column, Outcome
-from ._expected import Expected, worst
-from ._formats import FORMATS, Array
-from ._record import Failure, Measurement, NotOffered, NotRun
-from ._slices import Slices
-from .subjects import PORTABLE
+from .. import oracle
+from ..oracle.expected import Expected, worst
+from ..oracle.formats import FORMATS, Array
+from ..oracle.slices import Slices
+from ..subjects import PORTABLE
+from .call import Call
+from .column import Column, Outcome
+from .record import Failure, Measurement, NotOffered, NotRun
 
 T = TypeVar("T")
 
