@@ -7,7 +7,7 @@ import pytest
 
 from tests.fresh import forget_calls
 from unisoftmax._backends import NUMPY
-from unisoftmax._fusion.cpu import target
+from unisoftmax._kernels.cpu import target
 from unisoftmax._task import Task
 
 

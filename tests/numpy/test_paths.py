@@ -12,7 +12,8 @@ import unisoftmax as us
 from conformance import oracle
 from tests import new_formula
 from tests.fresh import ROOT, forget_calls, run_python
-from unisoftmax._fusion.cpu import plan, runtime, target
+from unisoftmax._kernels.cpu import plan, target
+from unisoftmax._kernels.cpu.runtime import entry
 
 LAYOUTS = {
     "short rows": ((5000, 10), 1),
@@ -91,7 +92,7 @@ def test_every_build_is_vector_code_that_calls_nothing(build, mark, case, monkey
 
 def test_the_thread_pool_compiles_for_aarch64():
     neon = target.BUILDS["neon"]
-    assert "isb" in target.assembly(lambda module: runtime.emit(module, neon), neon)
+    assert "isb" in target.assembly(lambda module: entry.emit(module, neon), neon)
 
 
 def test_the_switch_for_a_process():

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 import unisoftmax
 from tests.fresh import forget_calls
 from tests.random_calls import Call, guard_results, recipes
-from unisoftmax._fusion.cpu import target
+from unisoftmax._kernels.cpu import target
 
 HOST = target.host()
 BUILDS = {

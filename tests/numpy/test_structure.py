@@ -13,7 +13,8 @@ LAYERS = [
     {"_types", "_switch", "_axes", "_shapes"},
     {"_formulas", "_task", "_masked_arrays"},
     {"_phases", "_gradients"},
-    {"_fusion"},
+    {"_graph"},
+    {"_kernels"},
     {"_backends"},
     {"_operands"},
     {"_arguments", "_dispatch"},
@@ -48,12 +49,12 @@ def test_imports_run_one_way(path):
     assert [name for inside, name in found if inside and LEVEL[name] > LEVEL[layer]] == []
     outside = {name for inside, name in found if not inside}
     assert "unisoftmax" not in outside
-    if layer in ("_fusion", "_formulas"):
+    if layer in ("_kernels", "_formulas"):
         assert not outside & {"numpy", "torch", "jax", "cupy", "dask", "tensorflow"}
 
 
 def test_no_compiler_names_a_function():
-    for path in (PACKAGE / "_fusion").rglob("*.py"):
+    for path in (PACKAGE / "_kernels").rglob("*.py"):
         assert not re.search(r"(?<!uni)softmax|logsumexp|entropy", path.read_text()), path
 
 

@@ -20,8 +20,8 @@ from tests.fresh import forget_calls
 from tests.guarded import guarded
 from tests.random_calls import guard_results
 from unisoftmax._backends import NUMPY
-from unisoftmax._fusion import gpu
-from unisoftmax._fusion.gpu import compiler, driver, elementary
+from unisoftmax._kernels import gpu
+from unisoftmax._kernels.gpu import compiler, driver, elementary
 
 OK = cuda.CUresult.CUDA_SUCCESS
 STREAM = 0x5EED

@@ -7,7 +7,7 @@ from conformance import oracle
 from tests import new_formula
 from tests.random_calls import FUNCTIONS, Call, Recipe, recipes
 from unisoftmax import _formulas, _phases
-from unisoftmax._fusion.gpu import plan
+from unisoftmax._kernels.gpu import plan
 
 TILINGS = [
     ((300, 3), 1, "short rows"),

@@ -11,7 +11,7 @@ import triton
 import unisoftmax as us
 from tests.fresh import forget_calls
 from unisoftmax._backends import NUMPY
-from unisoftmax._fusion.gpu import compiler, plan
+from unisoftmax._kernels.gpu import compiler, plan
 
 H100_L2_BYTES = 50 * 2**20
 TILINGS = {

@@ -8,8 +8,8 @@ import array_api_compat.cupy as xp
 import cupy
 import numpy as np
 
-from .._fusion import Kernel, gpu
-from .._fusion.layout import memory_order, spans_overlap
+from .._kernels import Kernel, gpu
+from .._kernels.layout import memory_order, spans_overlap
 from .._task import Runner, Task
 from .._types import Array
 from .base import plain_signature

@@ -14,7 +14,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.tokenize import tokenize
 
 from .. import _formulas, _phases
-from .._fusion.graph import outline
+from .._graph.nodes import outline
 from .._shapes import without_axes
 from .._switch import switched_off
 from .._task import Runner, Task

@@ -6,9 +6,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .. import _formulas
-from .._fusion import Kernel, Unavailable
-from .._fusion.graph import Input, record
-from .._fusion.layout import arrange, dense_strides
+from .._graph.nodes import Input, record
+from .._kernels import Kernel, Unavailable
+from .._kernels.layout import arrange, dense_strides
 from .._shapes import kept_shape
 from .._switch import switched_off
 from .._task import Runner, Task

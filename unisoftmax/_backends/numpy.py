@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._fusion import Kernel, cpu
+from .._kernels import Kernel, cpu
 from .._types import ITEMSIZE, Array
 from .along import ArrayAlong, WideningAlong
 from .base import plain_signature

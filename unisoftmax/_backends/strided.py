@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from .._fusion import Kernel
-from .._fusion.layout import dense_strides, memory_order, overlaps_itself
+from .._kernels import Kernel
+from .._kernels.layout import dense_strides, memory_order, overlaps_itself
 from .._shapes import kept_shape, without_axes
 from .._task import Runner, Task
 from .._types import Array

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from .. import _formulas, _gradients
-from .._fusion import Kernel, cpu, gpu
-from .._fusion.layout import spans_overlap
+from .._kernels import Kernel, cpu, gpu
+from .._kernels.layout import spans_overlap
 from .._task import Runner, Task
 from .._types import ITEMSIZE, Array
 from . import is_forked, torch_gate

@@ -13,7 +13,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from .. import _formulas, _gradients
-from .._fusion.graph import outline
+from .._graph.nodes import outline
 from .._shapes import kept_shape, without_axes
 from .._task import Task
 from .._types import Array

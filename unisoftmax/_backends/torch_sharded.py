@@ -10,8 +10,8 @@ import torch
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
 
 from .. import _formulas, _phases
-from .._fusion.graph import outline
-from .._fusion.layout import dense_strides, memory_order
+from .._graph.nodes import outline
+from .._kernels.layout import dense_strides, memory_order
 from .._shapes import kept_shape
 from .._task import Task
 from .._types import Array

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ..code import ADDRESS, I32, I64, VOID, Code, Value
+from ..target import Target, immortal
 from . import native
-from .code import ADDRESS, I32, I64, VOID, Code, Value
-from .target import Target, immortal
 
 MAX_THREADS = 256
 

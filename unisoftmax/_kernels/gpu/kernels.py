@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..._graph.nodes import Graph, Input, Node, ordered
 from ..._types import ITEMSIZE
-from ..graph import Graph, Input, Node, ordered
 from .emitter import Emitter, Part
 from .source import TYPES, Place, Source, Text
 from .tiling import SHORT_LENGTH, Tiling, power_of_two

@@ -5,17 +5,18 @@ from functools import cache, partial
 from math import isqrt
 from typing import Any
 
+from ..._graph.nodes import Graph
 from ..._types import ITEMSIZE
-from ..graph import Graph
 from ..layout import Dim, Layout
-from . import pool, runtime, target
-from .columns import Columns
-from .emitter import STATE_SIZE
-from .kernel import FIELDS, Case, Variant, lanes_of
-from .rows import Rows
-from .schedule import schedule
-from .short import ShortSlices
-from .storage import Spacing
+from . import target
+from .codegen.columns import Columns
+from .codegen.emitter import STATE_SIZE
+from .codegen.kernel import FIELDS, Case, Variant, lanes_of
+from .codegen.rows import Rows
+from .codegen.schedule import schedule
+from .codegen.short import ShortSlices
+from .codegen.storage import Spacing
+from .runtime import entry, pool
 
 SHORT_LENGTH = 16  # At least the widest vector's lanes, so that every longer row fills one.
 ENTRIES_PER_THREAD = 16384  # Below this, a thread costs more than it saves.
@@ -86,7 +87,7 @@ class Plan:
         if self._shares:
             grain, stage_items = 1, fields["stage_items"]
             items = stage_items * len(self._schedule.passes)
-        job = runtime.Job(
+        job = entry.Job(
             _compiled(self.variant),
             items,
             grain,
@@ -104,7 +105,7 @@ class Plan:
         ]
         for dim in reversed(self._outer):
             table += [dim.size, *self._bytes(dim)]
-        return runtime.bind(job, arguments, table)
+        return entry.bind(job, arguments, table)
 
     def _spacing(self, stride: int, between_slices: int) -> Spacing:
         if self._case == "short" and stride != 0 and between_slices == 1:

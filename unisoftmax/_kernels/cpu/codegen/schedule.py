@@ -3,7 +3,7 @@
 from functools import cache
 from typing import NamedTuple
 
-from ..graph import REDUCTIONS, Graph, Node, ordered
+from ...._graph.nodes import REDUCTIONS, Graph, Node, ordered
 
 
 class Pass(NamedTuple):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .graph import Graph
+from .._graph.nodes import Graph
 from .layout import Layout
 
 

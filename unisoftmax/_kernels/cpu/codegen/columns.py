@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from ..code import Type, Value, bits
 from . import emitter
-from .code import Type, Value, bits
 from .passes import Block, Entries, Passes
 from .schedule import Pass
 

@@ -8,12 +8,12 @@ The plan is a table of integers fixed by the shapes and strides, so no kernel de
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from ..graph import Graph, Node
+from ...._graph.nodes import Graph, Node
+from ..code import ADDRESS, F64, I64, TYPES, VOID, Code, Value, bits
+from ..target import Target
 from . import storage
-from .code import ADDRESS, F64, I64, TYPES, VOID, Code, Value, bits
 from .schedule import schedule
 from .storage import STORED, Spacing
-from .target import Target
 
 # After these come each operand's stride along the axis, then across slices, and then for each
 # outer dimension its size and its strides. Strides are in bytes.

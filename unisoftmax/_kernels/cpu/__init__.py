@@ -19,10 +19,11 @@ def launcher(
     """
     if find_spec("llvmlite") is None:
         raise Unavailable("llvmlite is not installed")
-    from . import plan, runtime
+    from . import plan
+    from .runtime import entry
 
     graph, results, layout, kinds = kernel
-    arguments = runtime.argument_codes(kinds, address_of)
+    arguments = entry.argument_codes(kinds, address_of)
 
     @cache
     def bound(threads: int, openmp: int) -> tuple[Callable[..., None], str]:

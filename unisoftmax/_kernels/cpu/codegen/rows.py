@@ -6,8 +6,8 @@ their per-slice arithmetic fills a vector.
 
 from collections.abc import Callable
 
+from ..code import Type, Value, bits
 from . import emitter
-from .code import Type, Value, bits
 from .passes import Block, Entries, Passes
 from .schedule import Pass
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from math import prod
 
 from ... import _phases
+from ..._graph.nodes import Graph, Input, record
 from ..._types import ITEMSIZE
 from .. import Unavailable
-from ..graph import Graph, Input, record
 from ..layout import Layout, dense_strides
 from . import kernels, tiling
 from .kernels import Grid, Operand, Step

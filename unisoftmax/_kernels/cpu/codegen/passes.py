@@ -9,9 +9,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..graph import Node, ordered
+from ...._graph.nodes import Node, ordered
+from ..code import BOOL, TYPES, Type, Value, bits, vector
 from . import emitter, storage
-from .code import BOOL, TYPES, Type, Value, bits, vector
 from .kernel import Kernel, Variant
 from .schedule import Pass
 from .storage import STORED

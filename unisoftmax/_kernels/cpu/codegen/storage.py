@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from .code import BOOL, F16, F32, F64, I8, I16, I32, I64, TYPES, Code, Type, Value, vector
+from ..code import BOOL, F16, F32, F64, I8, I16, I32, I64, TYPES, Code, Type, Value, vector
 
 # How an operand's entries lie under a vector's lanes. Short slices may also be packed, each
 # starting where the last one ends, or beside each other, as columns are.

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from ..graph import Node, ordered
+from ...._graph.nodes import Node, ordered
+from ..code import TYPES, Value, bits, vector
 from . import emitter, storage
-from .code import TYPES, Value, bits, vector
 from .kernel import Kernel
 from .storage import STORED
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..graph import REDUCTIONS, Graph, Node, ordered
+from ..._graph.nodes import REDUCTIONS, Graph, Node, ordered
 from .source import Source
 
 _OPERATIONS = {

@@ -4,9 +4,9 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from math import inf
 
-from ..graph import Node, ordered
+from ...._graph.nodes import Node, ordered
+from ..code import BOOL, TYPES, Code, Value, vector
 from . import elementary
-from .code import BOOL, TYPES, Code, Value, vector
 
 IDENTITY = {"max": -inf, "sum": 0.0}
 STATE_SIZE = {"max": 1, "sum": 3}  # Vectors in a running reduction; see `started`.

@@ -4,8 +4,8 @@ import ctypes
 import sys
 from typing import Any
 
-from .code import I32, I64, VOID, Code, Type, Value
-from .target import Target
+from ..code import I32, I64, VOID, Code, Type, Value
+from ..target import Target
 
 CORE_SET_BYTES = 128
 

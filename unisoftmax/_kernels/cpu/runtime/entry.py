@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
+from ..code import ADDRESS, F64, I32, I64, VOID, Code, Value
+from ..target import Target, host, immortal, load
 from . import native, pool
-from .code import ADDRESS, F64, I32, I64, VOID, Code, Value
-from .target import Target, host, immortal, load
 
 # How each argument of a call becomes the 64 bits of an operand. Any higher code is the
 # address of a Python function that gives an array's address.

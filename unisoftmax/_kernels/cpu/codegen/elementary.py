@@ -3,7 +3,7 @@
 from math import inf, log, nan, sqrt
 from typing import NamedTuple
 
-from .code import Value, bits
+from ..code import Value, bits
 
 
 class _Format(NamedTuple):

@@ -1,0 +1,1 @@
+"""From a graph to the LLVM code of one kernel."""
