@@ -4,16 +4,19 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
-from unisoftmax import _dispatch
-from unisoftmax._backends import NUMPY, fusing
+import unisoftmax
+from unisoftmax._backends.numpy import NUMPY
+from unisoftmax._call import dispatch
+from unisoftmax._kernels import building
 
 ROOT = Path(__file__).parent.parent
 
 
 def forget_calls():
-    for remembered in (_dispatch._seen, NUMPY._runners, fusing._broken_compilers):
+    for remembered in (dispatch._seen, NUMPY._runners, building._failed):
         remembered.clear()
 
 
@@ -28,3 +31,12 @@ def run_python(program, *options, returncode=0, **environment):
     )
     assert done.returncode == returncode, done.stdout + done.stderr
     return done.stdout.strip()
+
+
+def threads_after_compiling(*explained):
+    """How many threads the process has once a call's kernel is there, and its compiler has left."""
+    before = len(os.listdir("/proc/self/task"))
+    unisoftmax.explain(*explained)
+    while len(os.listdir("/proc/self/task")) > before:
+        time.sleep(0.001)
+    return before

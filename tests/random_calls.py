@@ -163,7 +163,7 @@ class Call:
 
 def guard_results(monkeypatch):
     """Put new results against unreadable pages too."""
-    from unisoftmax._backends import NUMPY
+    from unisoftmax._backends.numpy import NUMPY
 
     def allocator(like, shape, strides, dtype):
         return lambda _: guarded(shape, strides, dtype, at_end=sum(shape) % 2)

@@ -11,7 +11,7 @@ from ._api import (
     softmax_backward,
     softmax_jacobian,
 )
-from ._explain import Explanation, explain
+from ._call.explain import Explanation, explain
 from ._switch import portable
 
 __all__ = [

@@ -6,9 +6,19 @@ from typing import Any, Protocol, TypeAlias, TypeVar, overload
 from numpy import floating
 from numpy.typing import NDArray
 
-from . import _arguments
-from ._axes import LAST, UNSET, Axis
-from ._dispatch import call
+from ._call.axes import LAST, UNSET, Axis
+from ._call.dispatch import call
+from ._call.jacobian import jacobian
+from ._call.public import calls
+from ._functions.cross_entropy import cross_entropy as _cross_entropy
+from ._functions.cross_entropy import cross_entropy_backward as _cross_entropy_backward
+from ._functions.jacobian import diagonal as _diagonal
+from ._functions.log_softmax import log_softmax as _log_softmax
+from ._functions.log_softmax import log_softmax_backward as _log_softmax_backward
+from ._functions.logsumexp import logsumexp as _logsumexp
+from ._functions.logsumexp import logsumexp_backward as _logsumexp_backward
+from ._functions.softmax import softmax as _softmax
+from ._functions.softmax import softmax_backward as _softmax_backward
 
 
 class _Array(Protocol):
@@ -30,6 +40,7 @@ def softmax(x: A, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ..., temp
 @overload
 def softmax(x: Listed, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
             temperature: Any = ..., dtype: Any = ..., out: Floats | None = ...) -> Floats: ...
+@calls(_softmax)
 def softmax(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
             temperature: Any = 1.0, dtype: Any = None, out: Any = None) -> Any:
     """``exp(x / temperature)``, scaled so that each slice along `axis` sums to 1.
@@ -63,7 +74,7 @@ def softmax(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None
     array([[0.5, 0. ],
            [0.5, 0. ]])
     """
-    return call(_arguments.softmax, (x, mask, temperature, out), axis, dim, dtype)
+    return call(_softmax, (x, mask, temperature, out), axis, dim, dtype)
 
 
 @overload
@@ -72,6 +83,7 @@ def log_softmax(x: A, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
 @overload
 def log_softmax(x: Listed, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
                 temperature: Any = ..., dtype: Any = ..., out: Floats | None = ...) -> Floats: ...
+@calls(_log_softmax)
 def log_softmax(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
                 temperature: Any = 1.0, dtype: Any = None, out: Any = None) -> Any:
     """The logarithm of `softmax`, accurate in the entry next to zero too.
@@ -83,7 +95,7 @@ def log_softmax(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = 
     >>> print(f"{log_softmax([0.0, -40.0])[0]:.4g}")
     -4.248e-18
     """
-    return call(_arguments.log_softmax, (x, mask, temperature, out), axis, dim, dtype)
+    return call(_log_softmax, (x, mask, temperature, out), axis, dim, dtype)
 
 
 @overload
@@ -92,6 +104,7 @@ def logsumexp(x: A, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
 @overload
 def logsumexp(x: Listed, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
               keepdims: bool = ..., dtype: Any = ...) -> Floats: ...
+@calls(_logsumexp)
 def logsumexp(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
               keepdims: bool = False, dtype: Any = None) -> Any:
     """``log(sum(exp(x)))`` of each slice; ``-inf`` if it is empty or wholly masked.
@@ -103,7 +116,7 @@ def logsumexp(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = No
     >>> logsumexp([[1000.0, 1000.0], [0.0, 5.0]], mask=[[True, True], [True, False]]).round(4)
     array([1000.6931,    0.    ])
     """
-    return call(_arguments.logsumexp, (x, mask), axis, dim, bool(keepdims), dtype)
+    return call(_logsumexp, (x, mask), axis, dim, dtype, bool(keepdims))
 
 
 @overload
@@ -112,6 +125,7 @@ def cross_entropy(x: A, target: Any, /, axis: Axis = ..., *, dim: Axis = ..., ma
 @overload
 def cross_entropy(x: Listed, target: Any, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
                   ignore_index: int | None = ..., dtype: Any = ...) -> Floats: ...
+@calls(_cross_entropy)
 def cross_entropy(x: Any, target: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
                   mask: Any = None, ignore_index: int | None = None, dtype: Any = None) -> Any:
     """One loss for each slice of logits. Nothing is averaged.
@@ -132,7 +146,7 @@ def cross_entropy(x: Any, target: Any, /, axis: Axis = LAST, *, dim: Axis = UNSE
     >>> cross_entropy([[0.0, 0.0], [3.0, 1.0]], [1, -100], ignore_index=-100).round(4)
     array([0.6931, 0.    ])
     """
-    return call(_arguments.cross_entropy, (x, target, mask, ignore_index), axis, dim, dtype)
+    return call(_cross_entropy, (x, target, mask, ignore_index), axis, dim, dtype)
 
 
 @overload
@@ -142,6 +156,7 @@ def softmax_backward(grad: Any, y: A, /, axis: Axis = ..., *, dim: Axis = ...,
 def softmax_backward(grad: Any, y: Listed, /, axis: Axis = ..., *, dim: Axis = ...,
                      temperature: Any = ..., dtype: Any = ...,
                      out: Floats | None = ...) -> Floats: ...
+@calls(_softmax_backward)
 def softmax_backward(grad: Any, y: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
                      temperature: Any = 1.0, dtype: Any = None, out: Any = None) -> Any:
     """The gradient to `x`, given ``y = softmax(x)`` and the gradient `grad` to `y`.
@@ -154,7 +169,7 @@ def softmax_backward(grad: Any, y: Any, /, axis: Axis = LAST, *, dim: Axis = UNS
     >>> softmax_backward([1.0, 0.0], softmax([0.0, 0.0]))
     array([ 0.25, -0.25])
     """
-    return call(_arguments.softmax_backward, (y, grad, temperature, out), axis, dim, dtype)
+    return call(_softmax_backward, (y, grad, temperature, out), axis, dim, dtype)
 
 
 @overload
@@ -164,6 +179,7 @@ def log_softmax_backward(grad: Any, y: A, /, axis: Axis = ..., *, dim: Axis = ..
 def log_softmax_backward(grad: Any, y: Listed, /, axis: Axis = ..., *, dim: Axis = ...,
                          temperature: Any = ..., dtype: Any = ...,
                          out: Floats | None = ...) -> Floats: ...
+@calls(_log_softmax_backward)
 def log_softmax_backward(grad: Any, y: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
                          temperature: Any = 1.0, dtype: Any = None, out: Any = None) -> Any:
     """As `softmax_backward`, given ``y = log_softmax(x)``. Here ``y == -inf`` counts as masked.
@@ -173,7 +189,7 @@ def log_softmax_backward(grad: Any, y: Any, /, axis: Axis = LAST, *, dim: Axis =
     >>> log_softmax_backward([1.0, 0.0], log_softmax([0.0, 0.0]))
     array([ 0.5, -0.5])
     """
-    return call(_arguments.log_softmax_backward, (y, grad, temperature, out), axis, dim, dtype)
+    return call(_log_softmax_backward, (y, grad, temperature, out), axis, dim, dtype)
 
 
 @overload
@@ -182,6 +198,7 @@ def logsumexp_backward(grad: Any, x: A, /, axis: Axis = ..., *, dim: Axis = ...,
 @overload
 def logsumexp_backward(grad: Any, x: Listed, /, axis: Axis = ..., *, dim: Axis = ...,
                        mask: Any = ..., keepdims: bool = ..., dtype: Any = ...) -> Floats: ...
+@calls(_logsumexp_backward)
 def logsumexp_backward(grad: Any, x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
                        mask: Any = None, keepdims: bool = False, dtype: Any = None) -> Any:
     """The gradient to `x` of `logsumexp`. `grad` has the shape of its result, or is one number.
@@ -191,7 +208,7 @@ def logsumexp_backward(grad: Any, x: Any, /, axis: Axis = LAST, *, dim: Axis = U
     >>> logsumexp_backward(1.0, [3e20, 3e20])
     array([0.5, 0.5])
     """
-    return call(_arguments.logsumexp_backward, (x, grad, mask), axis, dim, bool(keepdims), dtype)
+    return call(_logsumexp_backward, (x, grad, mask), axis, dim, dtype, bool(keepdims))
 
 
 @overload
@@ -202,6 +219,7 @@ def cross_entropy_backward(grad: Any, x: A, target: Any, /, axis: Axis = ..., *,
 def cross_entropy_backward(grad: Any, x: Listed, target: Any, /, axis: Axis = ..., *,
                            dim: Axis = ..., mask: Any = ..., ignore_index: int | None = ...,
                            dtype: Any = ..., out: Floats | None = ...) -> Floats: ...
+@calls(_cross_entropy_backward)
 def cross_entropy_backward(grad: Any, x: Any, target: Any, /, axis: Axis = LAST, *,
                            dim: Axis = UNSET, mask: Any = None, ignore_index: int | None = None,
                            dtype: Any = None, out: Any = None) -> Any:
@@ -216,13 +234,14 @@ def cross_entropy_backward(grad: Any, x: Any, target: Any, /, axis: Axis = LAST,
            [ 0.25, -0.25]])
     """
     given = (x, grad, target, mask, ignore_index, out)
-    return call(_arguments.cross_entropy_backward, given, axis, dim, dtype)
+    return call(_cross_entropy_backward, given, axis, dim, dtype)
 
 
 @overload
 def softmax_jacobian(y: A, /) -> A: ...
 @overload
 def softmax_jacobian(y: Listed, /) -> Floats: ...
+@calls(_diagonal)
 def softmax_jacobian(y: Any, /) -> Any:
     """The Jacobian of softmax along the last axis, given its result: (..., n) to (..., n, n).
 
@@ -234,5 +253,5 @@ def softmax_jacobian(y: Any, /) -> Any:
     array([[ 0.25, -0.25],
            [-0.25,  0.25]])
     """
-    return call(_arguments.softmax_jacobian, (y,), LAST, UNSET)
+    return jacobian(y)
 # fmt: on

@@ -4,11 +4,26 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from threading import current_thread
 
-# The reason why fusion is off, or "".
-switched_off = ContextVar(
-    "switched_off", default="UNISOFTMAX_FUSE=0" if os.environ.get("UNISOFTMAX_FUSE") == "0" else ""
-)
+_FOR_PROCESS = "UNISOFTMAX_FUSE=0" if os.environ.get("UNISOFTMAX_FUSE") == "0" else ""
+
+
+class _PortableBlock:
+    def __init__(self) -> None:
+        self.thread, self.is_open = current_thread(), True
+
+
+_block: ContextVar[_PortableBlock | None] = ContextVar("portable", default=None)
+
+
+def switched_off() -> str:
+    """The reason why fusion is off, or ""."""
+    block = _block.get()
+    # A thread may inherit its starter's context, and as a pool's worker outlive the block.
+    if block is not None and (block.is_open or block.thread is current_thread()):
+        return "inside portable()"
+    return _FOR_PROCESS
 
 
 @contextmanager
@@ -25,8 +40,9 @@ def portable() -> Iterator[None]:
     ...     explain(softmax, [1.0, 2.0]).fused
     False
     """
-    token = switched_off.set("inside portable()")
+    token = _block.set(block := _PortableBlock())
     try:
         yield
     finally:
-        switched_off.reset(token)
+        block.is_open = False
+        _block.reset(token)

@@ -1,11 +1,9 @@
 """The vocabulary that the layers share."""
 
-from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 Array: TypeAlias = Any  # The array API has no static type.
 Namespace: TypeAlias = Any
-Formula: TypeAlias = Callable[..., Any]  # f(xp, along, **operands) -> an array, or a tuple of them.
 
 # Types go by name between the layers, since no library's dtype objects suit the others.
 FLOATS = ("float16", "bfloat16", "float32", "float64")
@@ -14,20 +12,10 @@ ITEMSIZE = dict(
     zip((*FLOATS, *INTEGERS, "bool"), (2, 2, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 1), strict=True)
 )
 
+# A number between this and its reciprocal can scale float32 values with no special care.
+ORDINARY_LIMIT = 2.0**100
 
-class Along(Protocol):
-    """What a formula may ask about its slice. Reductions keep their axes, at length 1."""
 
-    def max(self, values: Array, /) -> Array:
-        """NaN if any value is, -inf if there are none. Derivatives do not pass through it."""
-
-    def sum(self, values: Array, /) -> Array:
-        """Accurate to a few roundings at any length."""
-
-    @property
-    def position(self) -> Array:
-        """Each entry's index in its slice."""
-
-    @property
-    def length(self) -> Array:
-        """The number of entries in a slice."""
+def integer_range(dtype: str) -> range:
+    count = 1 << 8 * ITEMSIZE[dtype]
+    return range(count) if dtype.startswith("u") else range(-count // 2, count // 2)

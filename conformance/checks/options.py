@@ -84,7 +84,7 @@ def masked_array(trial: Trial) -> None:
                 trial.hold(call, result.filled(0 if function == "softmax" else -np.inf), expected)
 
 
-@check("temperature.number", "x / T is shifted before it is scaled, and T is clamped.")
+@check("temperature.number", "x / T is shifted before it is scaled, and no T is clamped.")
 def temperature_number(trial: Trial) -> None:
     for call in calls_for(WITH_TEMPERATURE, rows(), temperature=0.7):
         trial.verify_call(call)

@@ -254,8 +254,7 @@ class _Call:
         self.flushed = self.slices.length * self.precision.working.tiny
         given = self.slices.column(temperature, keepdims=True).astype(np.float64)
         self.bad_temperature = ~(np.isfinite(given) & (given > 0))
-        limit = 2.0**1022 if self.precision.is_double else 2.0**126
-        self.temperature = np.where(self.bad_temperature, 1.0, np.clip(given, 1 / limit, limit))
+        self.temperature = np.where(self.bad_temperature, 1.0, given)
 
     def widen(self, array: Array) -> Real:
         return widen(array, paired=self.precision.is_double)

@@ -1,5 +1,6 @@
 """Faults that were found outside the harness, each with its right value."""
 
+import mpmath
 import numpy as np
 import pytest
 
@@ -34,3 +35,32 @@ def test_a_temperature_as_extreme_as_the_logits(size, as_array, backend):
     temperature = backend.from_numpy(np.float32(size)) if as_array else size
     found = us.softmax(backend.from_numpy(np.float32([0, size])), temperature=temperature)
     np.testing.assert_allclose(backend.to_numpy(found), 1 / (1 + np.exp([1, -1])), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["number", "list", "array"])
+@pytest.mark.parametrize(
+    ("dtype", "temperature", "x"),
+    [
+        ("float32", 3e38, [-3e38, 3e38]),
+        ("float32", 1e39, [-3e38, 3e38]),
+        ("float32", 1e300, [-3e38, 3e38]),
+        ("float32", 2e-38, [1e-37, 1.05e-37]),
+        ("float32", 1e-39, [1e-37, 1.05e-37]),
+        ("float32", 1e-45, [0.5, 0.5 + 2**-24]),
+        ("float32", 1e-60, [0, 1e-30]),
+        ("float32", 1e-300, [3e38, 2.9e38]),
+        ("float64", 1.7e308, [-1.7e308, 1.7e308]),
+        ("float64", 3e-308, [1e-307, 1.1e-307]),
+    ],
+)
+def test_no_temperature_is_clamped(dtype, temperature, x, kind, backend):
+    x, given = np.array(x, dtype), temperature
+    if kind != "number":
+        given = [temperature] if kind == "list" else backend.from_numpy(np.array([temperature]))
+    with mpmath.workprec(300):
+        gap = (mpmath.mpf(float(x[0])) - mpmath.mpf(float(x[1]))) / temperature
+        logs = [-mpmath.log1p(mpmath.exp(sign * gap)) for sign in (-1, 1)]
+    with np.errstate(over="ignore"):
+        expected = np.array(logs, float).astype(dtype)
+    found = backend.to_numpy(us.log_softmax(backend.from_numpy(x), temperature=given))
+    np.testing.assert_allclose(found, expected, rtol=20 * np.finfo(dtype).eps)

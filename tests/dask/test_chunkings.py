@@ -146,7 +146,7 @@ def test_a_mask_counts_though_the_metadata_does_not_show_it():
 
 def test_hidden_labels_and_temperatures_are_refused():
     x, hidden = da.ones((2, 4), chunks=2, dtype="float32"), np.ma.array([1, 1], mask=[0, 1])
-    with pytest.raises(TypeError, match="label is a masked array"):
+    with pytest.raises(TypeError, match="target is a masked array"):
         computed(unisoftmax.cross_entropy(x, da.from_array(hidden)))
     with pytest.raises(TypeError, match="temperature is a masked array"):
         computed(unisoftmax.softmax(x, temperature=da.from_array(hidden[:, None] / 2)))

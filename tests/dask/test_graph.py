@@ -14,7 +14,7 @@ import scipy.sparse
 import unisoftmax
 from conformance import oracle
 from unisoftmax import explain, portable, softmax
-from unisoftmax._backends import dask_graph
+from unisoftmax._backends.dask import graph as dask_graph
 
 X = np.random.default_rng(0).standard_normal((4, 12), "float32")
 
@@ -71,7 +71,7 @@ def test_explain_gives_the_path_of_the_chunks():
     x = da.from_array(X, chunks=5)
     assert explain(softmax, x).fused
     assert "NumPy chunks, summarized" in explain(softmax, x).reason
-    assert not explain(unisoftmax.softmax_jacobian, x).fused
+    assert explain(unisoftmax.softmax_jacobian, x).fused
     with portable():
         assert "portable()" in explain(softmax, x).reason
 
@@ -107,7 +107,7 @@ def test_keys_are_the_same_in_every_process():
         )
         for seed in "12"
     )
-    assert b"label_loss-merge" in first
+    assert b"cross_entropy-merge" in first
     assert first == second
 
 
@@ -188,3 +188,10 @@ def test_a_ufunc_made_of_a_users_function_runs_once(monkeypatch):
     x = da.from_array(Store(), chunks=(2, 4), name=False).map_blocks(exp, dtype=object)
     softmax(x.astype("float32")).compute(scheduler="synchronous")
     assert len(runs) == X.size
+
+
+@pytest.mark.parametrize("chunks", [(2, 12), (2, 5)])
+def test_a_result_that_keeps_its_axis_broadcasts_against_other_chunks(chunks):
+    total = unisoftmax.logsumexp(da.from_array(X, chunks=chunks), keepdims=True)
+    y = da.exp(da.from_array(X, chunks=(2, 3)) - total).compute(scheduler="synchronous")
+    np.testing.assert_allclose(y, oracle.softmax(X).value, rtol=1e-5)

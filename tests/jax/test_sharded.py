@@ -69,3 +69,43 @@ def test_inside_shard_map_an_array_is_the_local_shard(mesh):
     y, blocks = np.asarray(y).reshape(ROWS, 4, -1), (ROWS, 4, -1)
     oracle.softmax(X.reshape(blocks)).check(y)
     oracle.softmax_backward(X.reshape(blocks), y).check(np.asarray(*pullback(x)).reshape(blocks))
+
+
+PROBABILITIES = RNG.random(X.shape).astype("float32")
+SHARED = {
+    "temperature": (
+        lambda x, t: us.log_softmax(x, temperature=t)[:, 0],
+        (X, P("devices")),
+        (np.float32(0.7), P()),
+    ),
+    "probabilities": (
+        lambda x, p: us.cross_entropy(x, jax.numpy.broadcast_to(p, x.shape)),
+        (X, P("devices")),
+        (PROBABILITIES[0], P()),
+    ),
+    "x": (
+        lambda x, t: us.log_softmax(jax.numpy.broadcast_to(x, (len(t), LENGTH)), temperature=t)[
+            :, 0
+        ],
+        (X[0], P()),
+        (1 + PROBABILITIES[:, :1], P("devices")),
+    ),
+}
+
+
+@pytest.mark.parametrize("is_mapped", [False, True], ids=["jit", "shard_map"])
+@pytest.mark.parametrize("shared", SHARED)
+def test_the_gradient_to_an_operand_that_every_device_shares(shared, is_mapped, mesh):
+    function, *operands = SHARED[shared]
+    hosts, specs = zip(*operands, strict=True)
+    local = (
+        jax.shard_map(function, in_specs=specs, out_specs=P("devices")) if is_mapped else function
+    )
+    placed = jax.device_put(hosts, tuple(NamedSharding(mesh, spec) for spec in specs))
+    found = jax.jit(jax.grad(lambda *args: local(*args).sum(), (0, 1)))(*placed)
+    with jax.set_mesh(None):
+        expected = jax.grad(lambda *args: function(*args).sum(), (0, 1))(
+            *map(jax.numpy.array, hosts)
+        )
+    for ours, true in zip(*jax.device_get((found, expected)), strict=True):
+        np.testing.assert_allclose(ours, true, rtol=1e-5)

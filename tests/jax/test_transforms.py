@@ -104,3 +104,33 @@ def test_host_labels_beyond_32_bits_do_not_wrap_into_range():
         jnp.zeros((3, 2)), np.array([2**32 + 1, 2**40, 1]), ignore_index=2**40
     )
     np.testing.assert_allclose(losses, [np.nan, 0, np.log(2)], rtol=1e-6)
+
+
+def test_a_call_under_x64_is_not_mistaken_for_one_without():
+    x = jnp.ones(3, "float32")
+    with jax.enable_x64():
+        assert us.softmax(x, dtype="float64").dtype == "float64"
+    with pytest.raises(TypeError, match="float64"):
+        us.softmax(x, dtype="float64")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_long_column_keeps_the_bound_in_both_modes(dtype):
+    """Each term of its sums is just under half a rounding of the first."""
+    x = np.full((2**20, 2), np.log(0.49 * np.finfo(dtype).eps), dtype)
+    x[:2], grad = 0, np.ones_like(x)
+    grad[0] = 3
+    with jax.enable_x64(dtype == "float64"):
+        y, pullback = jax.vjp(lambda x: us.softmax(x, 0), jnp.asarray(x))
+        expected = oracle.softmax_backward(grad, np.asarray(y), 0)
+        expected.check(*pullback(jnp.asarray(grad)))
+        expected.check(jax.jvp(lambda x: us.softmax(x, 0), (jnp.asarray(x),), (grad,))[1])
+
+
+def test_a_backward_can_be_transposed_and_a_forward_cannot():
+    x, _, grad = operands("float32")
+    y = us.softmax(x)
+    (found,) = jax.linear_transpose(lambda g: us.softmax_backward(g, y), grad)(grad)
+    oracle.softmax_backward(np.asarray(grad), np.asarray(y)).check(found)
+    with pytest.raises(NotImplementedError, match="softmax is not linear"):
+        jax.linear_transpose(us.softmax, x)(grad)

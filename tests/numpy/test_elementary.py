@@ -5,29 +5,33 @@ import mpmath
 import numpy as np
 import pytest
 
+import unisoftmax as us
 from tests.fresh import forget_calls
-from unisoftmax._backends import NUMPY
+from unisoftmax._call.public import function_of
+from unisoftmax._functions.definition import define
+from unisoftmax._functions.roles import Full, Values
 from unisoftmax._kernels.cpu import target
-from unisoftmax._task import Task
 
 
-def elementwise(name, values, work, result):
-    def formula(xp, along, x):
+def elementwise(name, values, result):
+    @function_of
+    @define(x=Values(), gives=[Full()])
+    def function(xp, along, x):
         return getattr(xp, name)(x) if name else xp.where(x < 0, x, x)
 
-    runner = NUMPY.runner(Task(formula, ("x",), (0,), work, result), [values])
-    assert runner.fused
-    return runner.run(values)
+    assert us.explain(function, values, dtype=result).fused
+    return function(values, dtype=result)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(
-    ("name", "sign", "largest"), [("exp", -1, 87), ("expm1", -1, 87), ("log1p", 1, 1e30)]
+    ("name", "sign", "largest"),
+    [("exp", -1, 87), ("expm1", -1, 87), ("log1p", 1, 1e30), ("exp", 1, 88), ("log", 1, 1e30)],
 )
 def test_within_one_rounding(name, sign, largest, dtype):
     sizes = np.concatenate([np.geomspace(1e-30, largest, 1500), np.linspace(0.001, 3, 1500)])
     values = (sign * sizes).astype(dtype)
-    found = elementwise(name, values, dtype, dtype)
+    found = elementwise(name, values, dtype)
     with mpmath.workprec(200):
         errors = [
             float(y / getattr(mpmath, name)(x) - 1)
@@ -44,12 +48,12 @@ def test_every_half_is_read_exactly_and_written_to_nearest_even(half, build, mon
     every = np.arange(2**16, dtype=np.uint16).view(half)
     with np.errstate(all="ignore"):
         exact = every.astype(np.float32)
-        np.testing.assert_array_equal(elementwise(None, every, "float32", "float32"), exact)
+        np.testing.assert_array_equal(elementwise(None, every, "float32"), exact)
         ties = exact[:-1] / 2 + exact[1:] / 2
         singles = np.concatenate(
             [exact, ties, np.nextafter(ties, 0), ties * 1.0000002, np.float32([65520, 1e38])]
         )
-        found = elementwise(None, singles, "float32", np.dtype(half).name)
+        found = elementwise(None, singles, np.dtype(half).name)
         np.testing.assert_array_equal(
             found.astype(np.float32), singles.astype(half).astype(np.float32)
         )

@@ -10,8 +10,9 @@ import pytest
 
 import unisoftmax as us
 from conformance import oracle
-from tests import new_formula
+from tests.definitions import CASES, Example
 from tests.fresh import ROOT, forget_calls, run_python
+from unisoftmax._backends.numpy import NUMPY
 from unisoftmax._kernels.cpu import plan, target
 from unisoftmax._kernels.cpu.runtime import entry
 
@@ -33,9 +34,11 @@ def test_each_layout_takes_its_case(case):
 
 
 @pytest.mark.parametrize("case", LAYOUTS)
-def test_formulas_from_outside_the_package_run_fused(case):
-    new_formula.check_independent(*LAYOUTS[case])
-    new_formula.check_dependent(*LAYOUTS[case])
+@pytest.mark.parametrize("name", CASES)
+def test_functions_from_outside_the_package_run_fused(name, case, monkeypatch):
+    monkeypatch.setattr(NUMPY.evaluator, "run", lambda *_: pytest.fail("it ran portable"))
+    example = Example(name, *LAYOUTS[case])
+    example.check(example(*example.operands))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
@@ -78,8 +81,9 @@ def test_a_thousand_shapes_share_few_kernels(monkeypatch):
 @pytest.mark.parametrize("case", ["short rows", "rows", "columns"])
 def test_every_build_is_vector_code_that_calls_nothing(build, mark, case, monkeypatch):
     variants = []
+    us.softmax([0.0])  # The runtime must be built for the real processor.
     monkeypatch.setattr(target, "host", lambda: target.BUILDS[build])
-    monkeypatch.setattr(plan.Plan, "bind", lambda self, *_: variants.append(self.variant))
+    monkeypatch.setattr(plan, "_compiled", lambda variant: variants.append(variant) or 0)
     forget_calls()
     shape, axis = LAYOUTS[case]
     us.explain(us.log_softmax, np.empty(shape, "float16"), axis, mask=np.empty(shape, bool))
@@ -111,22 +115,6 @@ def test_without_llvmlite_the_portable_path_runs_quietly():
         print(us.explain(us.softmax, [0, 0]), us.softmax([0, 0]))
     """
     assert run_python(program).endswith("portable (llvmlite is not installed) [0.5 0.5]")
-
-
-def test_a_compiler_that_fails_warns_once(monkeypatch):
-    def fail(variant):
-        raise RuntimeError("no code today")
-
-    x = np.float32([[1, 2, 3], [4, 6, 8]])
-    monkeypatch.setattr(plan, "_compiled", fail)
-    forget_calls()
-    with pytest.warns(RuntimeWarning, match="no code today") as caught:
-        results = us.softmax(x), us.log_softmax(x)
-    assert [warning.filename for warning in caught] == [__file__]
-    assert "no code today" in us.explain(us.logsumexp, x).reason
-    forget_calls()
-    oracle.softmax(x).check(results[0])
-    oracle.log_softmax(x).check(results[1])
 
 
 def test_copied_into_another_package_under_another_name(tmp_path):

@@ -1,7 +1,9 @@
 """Generated code runs inside other people's processes, and must not crash or hang them."""
 
+import contextvars
 import os
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,6 +14,7 @@ SET_UP = """
         import itertools, multiprocessing, os, signal, threading, time
         import numpy as np, unisoftmax as us
         from conformance import oracle
+        from tests.fresh import threads_after_compiling
         x = np.random.default_rng(0).normal(size=(300, 1000)).astype("float32")
 """
 CORES = len(os.sched_getaffinity(0))
@@ -181,7 +184,7 @@ def test_memory_does_not_grow_over_a_million_calls():
 def test_threads_follow_omp_num_threads(limit, threads):
     program = """
         large = np.tile(x, (20, 1))
-        before = len(os.listdir("/proc/self/task"))
+        before = threads_after_compiling(us.softmax, large)
         us.softmax(large)
         print(len(os.listdir("/proc/self/task")) - before + 1)
     """
@@ -191,20 +194,74 @@ def test_threads_follow_omp_num_threads(limit, threads):
 def test_threads_follow_a_change_of_affinity():
     program = """
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        before = len(os.listdir("/proc/self/task"))
+        before = threads_after_compiling(us.softmax, x)
         us.softmax(x)
         print(len(os.listdir("/proc/self/task")) - before)
     """
     assert run_python(SET_UP + program) == "0"
 
 
+def test_threads_follow_threadpoolctl():
+    program = """
+        from threadpoolctl import threadpool_limits
+        before = threads_after_compiling(us.softmax, x)
+        with threadpool_limits(1):
+            threads_after_compiling(us.softmax, x)
+            us.softmax(x)
+            print(len(os.listdir("/proc/self/task")) - before)
+        us.softmax(x)
+        print(len(os.listdir("/proc/self/task")) > before)
+    """
+    assert run_python(SET_UP + program).split() == ["0", str(CORES > 1)]
+
+
+@pytest.mark.parametrize(
+    ("group", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "100000 100000"}, 1),
+        ("0::/pod/app", {"pod/cpu.max": "50000 100000", "pod/app/cpu.max": "max 100000"}, 1),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "max 100000"}, 8),
+        ("4:cpu:/docker/1", {"cpu/cpu.cfs_quota_us": "2000", "cpu/cpu.cfs_period_us": "1000"}, 2),
+        ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "1000"}, 8),
+    ],
+)
+def test_threads_follow_a_containers_quota(group, files, expected, tmp_path):
+    for name, text in {"groups": group, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    program = f"""
+        from unisoftmax._backends import cores
+        os.sched_getaffinity = lambda _: range(8)
+        cores._GROUPS, cores._GROUP_FOLDER = {str(tmp_path / "groups")!r}, {str(tmp_path)!r}
+        large = np.tile(x, (20, 1))
+        before = threads_after_compiling(us.softmax, large)
+        us.softmax(large)
+        print(len(os.listdir("/proc/self/task")) - before + 1)
+    """
+    assert run_python(SET_UP + program, OMP_NUM_THREADS="") == str(expected)
+
+
+def test_a_worker_that_inherits_a_portable_block_does_not_stay_portable():
+    """Free-threaded Python starts each thread in a copy of its starter's context."""
+    with unisoftmax.portable():
+        inherited = contextvars.copy_context()
+        assert not on_a_thread(inherited.run, unisoftmax.explain, unisoftmax.softmax, [0.0]).fused
+    assert on_a_thread(inherited.run, unisoftmax.explain, unisoftmax.softmax, [0.0]).fused
+
+
+def on_a_thread(*job):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(*job).result()
+
+
 def test_more_threads_than_cores_give_the_same_bits():
     program = """
-        from unisoftmax._backends import numpy as backend
+        from unisoftmax._backends import cores
         layouts = [((300, -1), 1), ((300, -1), 0), ((1, -1), 1), ((-1, 20), 0), ((-1, 5), 1)]
         calls = list(itertools.product((us.softmax, us.logsumexp), layouts)) * 20
         def results(threads):
-            backend.usable_cores = lambda: threads
+            cores.usable = lambda: threads
             return [f(x.reshape(shape), axis).tobytes() for f, (shape, axis) in calls]
         print(results(1) == results(3) == results(16), len(os.listdir("/proc/self/task")) >= 16)
     """

@@ -11,6 +11,7 @@ from torch.distributed.tensor.debug import CommDebugMode
 
 import unisoftmax as us
 from conformance import oracle
+from tests.definitions import CASES, Example
 from tests.fresh import run_python
 
 ROWS, LENGTH = 6, 1001
@@ -35,7 +36,21 @@ def on_one_rank(rank, store):
                 check(name, mesh, dimension, dtype)
                 print("checked", flush=True)
     check_against_plain_tensors(mesh)
+    for name in CASES:
+        for dimension in (0, 1):
+            check_a_function_from_outside(Example(name, (ROWS, LENGTH), 1), mesh, dimension)
     dist.destroy_process_group()
+
+
+def check_a_function_from_outside(example, mesh, dimension):
+    """Only `x` is sharded. Other operands are plain tensors, and so are their gradients."""
+    x, *others = map(torch.from_numpy, example.operands)
+    x = distribute_tensor(x, mesh, [Shard(dimension)], src_data_rank=None)
+    operands = [operand.requires_grad_() for operand in (x, *others)]
+    results = [result.full_tensor() for result in example(*operands)]
+    example.check(result.detach().numpy() for result in results)
+    to_x, *rest = torch.autograd.grad(results, operands, list(map(torch.from_numpy, example.grads)))
+    example.check_gradients([gradient.numpy() for gradient in (to_x.full_tensor(), *rest)])
 
 
 def check(name, mesh, dimension, dtype):
@@ -86,6 +101,13 @@ def check_against_plain_tensors(mesh):
         found = [gradient.full_tensor() for gradient in derivatives(function, sharded, twice)]
         torch.testing.assert_close(found, derivatives(loss, plain, twice), rtol=1e-10, atol=0)
 
+    y = us.softmax(sharded[0])
+    torch.testing.assert_close(
+        us.softmax_jacobian(y).full_tensor(),
+        us.softmax_jacobian(y.full_tensor()),
+        rtol=1e-14,
+        atol=0,
+    )
     for x in (torch.rand(3, 1), torch.tensor([[2**60, 2**60 + 1, 0]])):
         mask = [True] * x.shape[1]
         found = us.logsumexp(distribute_tensor(x, mesh, [Shard(1)]), mask=mask).full_tensor()

@@ -25,10 +25,11 @@ def test_forked_workers_and_a_data_loader_after_openmp_has_run():
 def test_tensors_run_on_pytorchs_own_threads():
     program = """
         import os, torch, unisoftmax as us
+        from tests.fresh import threads_after_compiling
         x = torch.randn(300, 1000)
         def new_threads(count, job):
             torch.set_num_threads(count)
-            before = len(os.listdir("/proc/self/task"))
+            before = threads_after_compiling(us.softmax, x)
             return job(x), len(os.listdir("/proc/self/task")) - before
         (alone, none), (y, started) = new_threads(1, us.softmax), new_threads(5, us.softmax)
         print(none, started, new_threads(5, torch.exp)[1])
@@ -36,3 +37,20 @@ def test_tensors_run_on_pytorchs_own_threads():
         print(torch.equal(alone, y), torch.equal(us.softmax(x), y))
     """
     assert run_python(program).splitlines() == ["0 4 0", "True True"]
+
+
+def test_a_call_that_needs_few_threads_does_not_end_the_rest_of_the_team():
+    program = """
+        import os, torch, unisoftmax as us
+        from tests.fresh import threads_after_compiling
+        torch.set_num_threads(8)
+        x, large, seen = torch.randn(32, 1024), torch.randn(1000, 1000), set()
+        threads_after_compiling(us.softmax, x)
+        large.exp()
+        before = set(os.listdir("/proc/self/task"))
+        for _ in range(20):
+            us.softmax(x), large.exp()
+            seen.update(os.listdir("/proc/self/task"))
+        print(len(seen - before))
+    """
+    assert run_python(program) == "0"

@@ -24,3 +24,16 @@ def test_under_autocast_each_function_has_the_type_of_pytorchs_own(dtype):
             torch.testing.assert_close(us.cross_entropy(x, target), theirs, rtol=1e-6, atol=0)
         for name in "softmax", "log_softmax", "logsumexp":
             assert getattr(us, name)(x).dtype == getattr(torch, name)(x, -1).dtype
+
+
+@pytest.mark.parametrize("nbytes", [0, 64])
+@pytest.mark.parametrize(
+    "view", [lambda x: x, lambda x: x[1:], lambda x: x.T, lambda x: x[:2, ::2]]
+)
+def test_a_tensor_whose_storage_has_shrunk_is_refused(view, nbytes):
+    x = view(torch.ones(4, 20))
+    us.softmax(x)
+    x.untyped_storage().resize_(nbytes)
+    for call in (lambda: us.softmax(x), lambda: us.softmax(torch.ones(x.shape), out=x)):
+        with pytest.raises(ValueError, match="reaches past its storage"):
+            call()

@@ -15,7 +15,8 @@ from torch.utils.checkpoint import checkpoint
 import unisoftmax as us
 from conformance import oracle
 from tests.fresh import run_python
-from unisoftmax._backends import torch_compile, torch_gate
+from unisoftmax._backends.torch import compiled as torch_compile
+from unisoftmax._backends.torch import gate as torch_gate
 
 # PyTorch's own modules warn of each other.
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
@@ -178,7 +179,7 @@ def test_torch_func_inside_compile():
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_inductor_sums_a_million_small_terms(dtype, monkeypatch):
-    monkeypatch.setattr(torch_gate, "calls_out", lambda tensors: False)  # As on other devices.
+    monkeypatch.setattr(torch_compile, "_FEWEST_ENTRIES", inf)  # As on other devices.
     x = np.full((10**6, 2), -17 if dtype == "float32" else -37, dtype)
     x[:2] = 0
     found = torch.compile(lambda x: us.softmax(x, 0), fullgraph=True)(torch.from_numpy(x))

@@ -19,8 +19,8 @@ from triton.runtime import interpreter
 from tests.fresh import forget_calls
 from tests.guarded import guarded
 from tests.random_calls import guard_results
-from unisoftmax._backends import NUMPY
-from unisoftmax._kernels import gpu
+from unisoftmax._backends.numpy import NUMPY
+from unisoftmax._kernels import building, gpu
 from unisoftmax._kernels.gpu import compiler, driver, elementary
 
 OK = cuda.CUresult.CUDA_SUCCESS
@@ -124,6 +124,18 @@ def _round_to_bfloat16(truncating):
     return cast
 
 
+def _keep_booleans(splat):
+    """The interpreter labels a comparison with its operands' type, and broadcasts it as that."""
+
+    def create_splat(self, kind, value):
+        is_boolean = value.data.dtype == bool
+        return splat(
+            self, kind, interpreter.TensorHandle(value.data, tl.int1) if is_boolean else value
+        )
+
+    return create_splat
+
+
 @pytest.fixture(autouse=True)
 def mock_driver(monkeypatch):
     """NumPy arrays take the GPU's path."""
@@ -135,7 +147,9 @@ def mock_driver(monkeypatch):
     reductions, builder = interpreter.ReduceOps, interpreter.InterpreterBuilder
     monkeypatch.setattr(reductions, "generic_reduce", _reduce_with_numpy(reductions.generic_reduce))
     monkeypatch.setattr(builder, "cast_impl", _round_to_bfloat16(builder.cast_impl))
+    monkeypatch.setattr(builder, "create_splat", _keep_booleans(builder.create_splat))
     guard_results(monkeypatch)
+    monkeypatch.setattr(building, "_built", {})
     driver.gpu.cache_clear()
     forget_calls()
     yield mock

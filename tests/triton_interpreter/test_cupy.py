@@ -30,3 +30,12 @@ def test_a_captured_call_keeps_its_scratch_memory(stream, mock_driver):
         step()
     assert all((array.get() == 7).all() for array in later)
     oracle.softmax(-X).check(out.get())
+
+
+def test_a_temperature_is_read_on_its_own_device(mock_driver, monkeypatch):
+    mock_driver.stream, temperature = 0, np.array([[0.5], [1e-300]])
+    with cupy.cuda.Device(1):
+        operands = cupy.asarray(X[:, :50].copy()), cupy.asarray(temperature)
+    y = us.softmax(operands[0], temperature=operands[1])
+    assert (y.device.id, cupy.cuda.Device().id, len(mock_driver.launches)) == (1, 0, 1)
+    oracle.softmax(X[:, :50], temperature=temperature).check(y.get())

@@ -1,12 +1,17 @@
 import numpy as np
 import pytest
+from cuda.bindings import driver as cuda
 from hypothesis import given, settings
 
 import unisoftmax
 from conformance import oracle
-from tests import new_formula
+from tests import operations
+from tests.definitions import CASES, Example
 from tests.random_calls import FUNCTIONS, Call, Recipe, recipes
-from unisoftmax import _formulas, _phases
+from unisoftmax._backends.numpy import NUMPY
+from unisoftmax._call.operands import CheckedCall
+from unisoftmax._graph import derivatives
+from unisoftmax._graph.chunked import chunked
 from unisoftmax._kernels.gpu import plan
 
 TILINGS = [
@@ -93,12 +98,45 @@ def test_offsets_beyond_32_bits_take_wide_integers(mock_driver):
 
 
 @pytest.mark.parametrize(("shape", "axis"), [case[:2] for case in TILINGS])
-def test_a_formula_from_outside_the_package_runs_fused(shape, axis):
-    new_formula.check_independent(shape, axis)
+@pytest.mark.parametrize("name", CASES)
+def test_a_function_from_outside_the_package_runs_fused(name, shape, axis, mock_driver):
+    example = Example(name, shape, axis)
+    example.check(example(*example.operands))
+    assert mock_driver.launches
 
 
-def test_a_chunk_that_needs_tiles_is_summarized_fused():
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", operations.NAMES)
+def test_each_operation_matches_portable_over_its_whole_range(name, dtype):
+    operations.check_against_numpy(name, dtype, operations.fused)
+
+
+@pytest.mark.parametrize("shape", [(3, 100), (2, 40_000)])
+def test_one_backward_gives_the_gradients_to_x_and_a_shared_temperature(shape, mock_driver):
+    x, grad = np.random.default_rng(0).normal(size=(2, *shape)).astype("float32")
+    temperature = np.array(0.7, "float32")
+    y = unisoftmax.softmax(x, temperature=temperature)
+    task = CheckedCall(NUMPY, unisoftmax.softmax.definition, [x, None, temperature], 1).task
+    found = derivatives.gradients(NUMPY.run, task, (0, 1), {0: x, 1: temperature, 2: y}, [grad])
+    expected = oracle.softmax_backward(grad, y, temperature=temperature)
+    expected.check(found[0])
+    oracle.temperature_gradient(expected, x, temperature=temperature).check(found[1])
+    assert len(mock_driver.launches) == (3 if shape[1] == 100 else 7)
+
+
+def test_a_chunk_that_needs_tiles_is_summarized_in_one_launch(mock_driver):
     x = np.random.default_rng(0).normal(size=(2, 40_000))
-    peak, total = new_formula.run_fused(_phases.summarize(_formulas.softmax), 1, x=x)
+    task = CheckedCall(NUMPY, unisoftmax.softmax.definition, [x, None, 1.0], 1).task
+    peak, total = NUMPY.run(chunked(task).rounds[0].summarize.task, [x])
     np.testing.assert_array_equal(peak, x.max(1, keepdims=True))
     np.testing.assert_allclose(total, np.exp(x - peak).sum(1, keepdims=True), rtol=1e-14)
+    assert len(mock_driver.launches) == 1
+
+
+def test_a_device_out_of_memory_reaches_the_caller_and_switches_nothing_off(mock_driver):
+    x = np.zeros((3, 29))
+    mock_driver.cuModuleLoadData = lambda image: (cuda.CUresult.CUDA_ERROR_OUT_OF_MEMORY,)
+    with pytest.raises(MemoryError, match="CUDA_ERROR_OUT_OF_MEMORY"):
+        unisoftmax.softmax(x)
+    del mock_driver.cuModuleLoadData
+    assert unisoftmax.explain(unisoftmax.softmax, x).fused

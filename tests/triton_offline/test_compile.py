@@ -9,8 +9,11 @@ import pytest
 import triton
 
 import unisoftmax as us
+from tests import operations
+from tests.definitions import CASES, entropy
 from tests.fresh import forget_calls
-from unisoftmax._backends import NUMPY
+from unisoftmax._backends.numpy import NUMPY
+from unisoftmax._kernels import Unavailable
 from unisoftmax._kernels.gpu import compiler, plan
 
 H100_L2_BYTES = 50 * 2**20
@@ -48,7 +51,7 @@ def texts_of(monkeypatch):
     found = []
 
     def launcher(kernel, first):
-        found[:] = plan.Plan(kernel.graph, kernel.results, kernel.layout, H100_L2_BYTES).steps
+        found[:] = plan.GpuPlan(kernel, H100_L2_BYTES).steps
         return None, "offline"
 
     def texts(function, *args, **options):
@@ -149,3 +152,34 @@ def test_a_thousand_shapes_share_few_kernels(texts_of):
     sizes = np.exp(np.random.default_rng(0).uniform((0, 3.6), (6, 12), (1000, 2))).astype(int)
     texts = {text for size in sizes for text in texts_of(us.softmax, np.empty(size, np.float16))}
     assert len(texts) <= 100
+
+
+def test_a_triton_with_other_hidden_parameters_is_not_launched(texts_of, monkeypatch):
+    (text,) = texts_of(us.softmax, np.empty((4, 1024), np.float32))
+    monkeypatch.setattr(compiler, "HIDDEN_POINTERS", 1)
+    with pytest.raises(Unavailable, match="parameters that we do not know"):
+        compiler.compiled(text, True, 90)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_every_operation_compiles(dtype, texts_of):
+    @operations.function_of
+    @operations.define(a=operations.Values(), b=operations.Values(), gives=[operations.Full()])
+    def everything(xp, along, a, b):
+        parts = [
+            operations.function_for(name).definition(xp, along, a, b) for name in operations.NAMES
+        ]
+        return sum(xp.astype(part, a.dtype) for part in parts)
+
+    x = np.empty((4, 1024), dtype)
+    assert wide(built(*texts_of(everything, x, x)).asm["ptx"], "ld")[0] >= 1
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_functions_from_outside_the_package_compile_in_rounds(name, texts_of):
+    function, _, others = CASES[name]
+    operands = [np.ones(shape, "float32") for shape in [(4, 50257), *others((4, 50257), 1)]]
+    if not hasattr(function, "definition"):
+        function, operands = entropy, [operands[0], None, operands[1]]
+    texts = texts_of(function, *operands)
+    assert [built(text).metadata.name for text in texts] == ["kernel"] * len(texts) != []

@@ -8,60 +8,50 @@ import array_api_compat.cupy as xp
 import cupy
 import numpy as np
 
-from .._kernels import Kernel, gpu
+from .._graph.task import Task
+from .._kernels import Request, gpu
 from .._kernels.layout import memory_order, spans_overlap
-from .._task import Runner, Task
 from .._types import Array
-from .base import plain_signature
-from .numpy import NumPyLike
+from . import fused
+from .base import Runner, number_signature
+from .numpy import NumPyEvaluator, NumPyLike
+from .strided import Allocator
+
+# A captured graph uses its memory at each replay, but the pool would hand it out meanwhile.
+_captured_memory: list[object] = []
 
 
 class CuPy(NumPyLike):
-    """CuPy computes and allocates on the current device, so each step selects the array's."""
-
     def signature(self, operands: Sequence[Any]) -> Hashable:
         key: tuple[Hashable, ...] = ()
         for value in operands:
-            if isinstance(value, cupy.ndarray):
+            if value is None:
+                key += (None,)
+            elif isinstance(value, cupy.ndarray):
                 key += (value.shape, value.strides, value.dtype, value.data.device_id)
+            elif (number := number_signature(value)) is not None:
+                key += (number,)
             else:
-                key += (plain_signature(value),)
+                return None
         return key
 
+    def place(self, host: Array, beside: Array) -> Array:
+        return _beside(super().place, beside.device, host, beside)
+
     def prepare(self, task: Task, operands: Sequence[Array]) -> Runner:
-        runner, device = super().prepare(task, operands), operands[0].device
+        runner = fused.runner(self, task, operands)
+        return runner._replace(run=partial(_beside, runner.run, operands[0].device))
 
-        def run(*operands: Array) -> Array:
-            with device:
-                if not cupy.cuda.get_current_stream().is_capturing():
-                    return runner.run(*operands)
-                with cupy.cuda.using_allocator(partial(_kept, cupy.cuda.get_allocator())):
-                    return runner.run(*operands)
-
-        return runner._replace(run=run)
-
-    def cast(self, array: Array, name: str) -> Array:
-        with array.device:
-            return array.astype(self.type_named(name), copy=False)
-
-    def integer_gaps(
-        self, x: Array, mask: Array, axes: tuple[int, ...], work: str
-    ) -> tuple[Array, Array]:
-        with x.device:
-            gaps, peak = super().integer_gaps(x, mask, axes, work)
-            return self.assign(cupy.empty_like(x, gaps.dtype), gaps), peak
-
-    def evaluate(self, task: Task, *operands: Array) -> Array:
-        with operands[0].device:
-            return super().evaluate(task, *operands)
+    def writer(self, task: Task, operands: Sequence[Array], out: Array) -> Runner | None:
+        runner = fused.writer(self, task, operands, out)
+        return runner and runner._replace(run=partial(_beside, runner.run, out.device))
 
     def assign(self, destination: Array, source: Array) -> Array:
-        with destination.device:
-            return super().assign(destination, source)
+        return _beside(super().assign, destination.device, destination, source)
 
     def allocator(
         self, like: Array, shape: tuple[int, ...], strides: tuple[int, ...], dtype: str
-    ) -> Callable[[Array], Array]:
+    ) -> Allocator:
         order, kind, device = memory_order(strides), np.dtype(dtype), like.device
         stored, back = tuple(shape[i] for i in order), tuple(map(order.index, range(len(order))))
         is_plain = order == sorted(order)
@@ -75,31 +65,20 @@ class CuPy(NumPyLike):
 
     def overlaps(self, array: Array, out: Array) -> bool:
         return spans_overlap(
-            *(
-                (a.data.ptr, a.itemsize, a.shape, [s / a.itemsize for s in a.strides])
-                for a in (array, out)
-            )
+            *((a.data.ptr, a.itemsize, a.shape, self.steps(a)) for a in (array, out))
         )
 
-    def compiler(self, array: Array) -> str:
-        return "Triton"
-
-    def launcher(self, kernel: Kernel, first: Array) -> tuple[Callable[..., None], str]:
-        device = first.device
-
-        def scratch(nbytes: int) -> tuple[int, object]:
-            with device:
-                space = cupy.cuda.alloc(nbytes)
-            return space.ptr, space
-
-        def stream() -> int:
-            return int(cupy.cuda.get_current_stream(device.id).ptr)
-
-        return gpu.launcher(kernel, gpu.Device(device.id, _address, stream, scratch))
+    def launcher(self, request: Request, first: Array) -> tuple[Callable[..., None], str]:
+        return gpu.launcher(request, gpu.Device(first.device.id, _address, _stream, _scratch))
 
 
-# A captured graph uses its memory at each replay, but the pool would hand it out meanwhile.
-_captured_memory: list[object] = []
+def _beside(work: Callable[..., Any], device: Any, *arguments: Any) -> Any:
+    """CuPy computes and allocates on the current device, so all work selects the array's."""
+    with device:
+        if not cupy.cuda.get_current_stream().is_capturing():
+            return work(*arguments)
+        with cupy.cuda.using_allocator(partial(_kept, cupy.cuda.get_allocator())):
+            return work(*arguments)
 
 
 def _kept(allocate: Callable[[int], Any], nbytes: int) -> Any:
@@ -111,4 +90,13 @@ def _address(array: Array) -> int:
     return int(array.data.ptr)
 
 
-CUPY = CuPy("CuPy", xp)
+def _stream() -> int:
+    return int(cupy.cuda.get_current_stream().ptr)
+
+
+def _scratch(nbytes: int) -> tuple[int, object]:
+    space = cupy.cuda.alloc(nbytes)
+    return space.ptr, space
+
+
+BACKEND = CuPy("CuPy", NumPyEvaluator(xp))

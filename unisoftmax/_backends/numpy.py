@@ -1,18 +1,40 @@
 """NumPy arrays, and lists and numbers, which become them."""
 
-import ctypes
-import os
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from .._kernels import Kernel, cpu
+from .. import _loading
+from .._graph.task import Task
+from .._kernels import Request, cpu
 from .._types import ITEMSIZE, Array
-from .along import ArrayAlong, WideningAlong
-from .base import plain_signature
-from .strided import Strided
+from . import fused, masked_arrays, sums
+from .base import Runner, number_signature
+from .portable import Axes, Evaluator
+from .strided import Allocator, Strided
+
+
+class NumPyEvaluator(Evaluator):
+    """CuPy's too."""
+
+    def type_named(self, name: str) -> Any:
+        return np.dtype(name)  # It knows bfloat16 once ml_dtypes has been imported.
+
+    def cast(self, array: Array, dtype: str, copy: bool = False) -> Array:
+        # Arithmetic on 0-d arrays gives scalars, which this makes arrays again.
+        return self.xp.asarray(array).astype(self.type_named(dtype), copy=copy)
+
+    def where_is(self, array: Array) -> dict[str, Any]:
+        return {}
+
+    def sum(self, values: Array, axes: Axes) -> Array:
+        accurate = sums.widened if values.dtype == np.float32 else sums.by_halves
+        return accurate(self.xp, values, axes)
+
+    def gap(self, values: Array, peak: Array) -> Array:
+        return values - peak  # No compiler stands between the steps.
 
 
 class NumPyLike(Strided):
@@ -24,34 +46,33 @@ class NumPyLike(Strided):
         except TypeError:
             return str(dtype)
 
-    def type_named(self, name: str) -> Any:
-        return np.dtype(name)  # It knows bfloat16 once ml_dtypes has been imported.
-
     def default_float(self, array: Array) -> str:
         return "float64"
 
     def widest_integer(self, array: Array) -> str:
         return "int64"
 
-    def offers(self, name: str, array: Array) -> bool:
+    def offers(self, dtype: str, array: Array) -> bool:
         return True
 
-    def along(self, array: Array, axes: tuple[int, ...]) -> ArrayAlong:
-        return WideningAlong(self.xp, array.shape, axes)
-
-    def strides(self, array: Array) -> tuple[int, ...] | None:
+    def steps(self, array: Array) -> Sequence[float]:
         size = array.itemsize
-        if not array.dtype.isnative or any(stride % size for stride in array.strides):
-            return None
-        return tuple(stride // size for stride in array.strides)
+        return [stride / size if stride % size else stride // size for stride in array.strides]
+
+    def is_readable(self, array: Array) -> bool:
+        return array.dtype.isnative and not any(step % array.itemsize for step in array.strides)
 
 
 class NumPy(NumPyLike):
     def adopt(self, value: Any, name: str) -> Array:
         try:
-            return np.asarray(value)
+            value = masked_arrays.stacked(value)
+            return value if masked_arrays.is_masked(value) else np.asarray(value)
         except ValueError as error:
             raise TypeError(f"{name} is a ragged {type(value).__name__}: {error}") from None
+
+    def device(self, array: Array) -> Any:
+        return None
 
     def signature(self, operands: Sequence[Any]) -> Hashable:
         key: tuple[Hashable, ...] = ()
@@ -60,23 +81,25 @@ class NumPy(NumPyLike):
                 key += (None,)
             elif type(value) is np.ndarray:
                 key += (value.shape, value.strides, value.dtype)
+            elif (number := number_signature(value)) is not None:
+                key += (number,)
             else:
-                key += (plain_signature(value),)
+                return None
         return key
 
-    def cast(self, array: Array, name: str) -> Array:
-        with self.quiet():  # Arithmetic on 0-d arrays gives scalars, which this makes arrays again.
-            return np.asarray(array, self.type_named(name))
+    def prepare(self, task: Task, operands: Sequence[Array]) -> Runner:
+        if not any(map(masked_arrays.is_masked, operands)):
+            return fused.runner(self, task, operands)
+        data = [masked_arrays.filled(value, "itself", "") for value in operands]
+        return self.runner(task, data)._replace(run=partial(masked_arrays.run, self.run, task))
 
-    def integer_gaps(
-        self, x: Array, mask: Array, axes: tuple[int, ...], work: str
-    ) -> tuple[Array, Array]:
-        gaps, peak = super().integer_gaps(x, mask, axes, work)
-        return self.assign(np.empty_like(x, gaps.dtype), gaps), np.asarray(peak)
+    def writer(self, task: Task, operands: Sequence[Array], out: Array) -> Runner | None:
+        has_mask = any(map(masked_arrays.is_masked, [*operands, out]))
+        return None if has_mask else fused.writer(self, task, operands, out)
 
     def allocator(
         self, like: Array, shape: tuple[int, ...], strides: tuple[int, ...], dtype: str
-    ) -> Callable[[Array], Array]:
+    ) -> Allocator:
         kind, steps = np.dtype(dtype), tuple(stride * ITEMSIZE[dtype] for stride in strides)
         if list(strides) == sorted(strides, reverse=True):
             return lambda _: np.empty(shape, kind)
@@ -91,11 +114,9 @@ class NumPy(NumPyLike):
         if not out.flags.writeable:
             raise ValueError("out is read-only")
 
-    def compiler(self, array: Array) -> str:
-        return "llvmlite"
-
-    def launcher(self, kernel: Kernel, first: Array) -> tuple[Callable[..., None], str]:
-        return cpu.launcher(kernel, team=lambda: (usable_cores(), 0))
+    def launcher(self, request: Request, first: Array) -> tuple[Callable[..., None], str]:
+        cores = _loading.module(".cores", __package__)
+        return cpu.launcher(request, team=lambda: (cores.usable(), 0))
 
 
 @cache
@@ -104,18 +125,4 @@ def _name_of(dtype: Any) -> str:
     return found.name if found.kind not in "US" else f"text ({found})"
 
 
-# os.environ takes two microseconds to say that a name is missing.
-_getenv = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(
-    ("getenv", ctypes.CDLL("ucrtbase" if os.name == "nt" else None))
-)
-
-
-def usable_cores() -> int:
-    """joblib and Dask set OMP_NUM_THREADS in their workers, so as not to oversubscribe."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
-    limit = (_getenv(b"OMP_NUM_THREADS") or b"").partition(b",")[0].strip()
-    return min(cores, int(limit) or cores) if limit.isdigit() else cores
-
-
-NUMPY = NumPy("NumPy", np)
+NUMPY = NumPy("NumPy", NumPyEvaluator(np))

@@ -1,24 +1,22 @@
-"""Arrays that are an address and strides: these take `out`, and keep their memory order."""
+"""Arrays that are an address and strides. Kernels run on them, and they keep their memory order."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
+from typing import TypeAlias
 
-from .._kernels import Kernel
-from .._kernels.layout import dense_strides, memory_order, overlaps_itself
-from .._shapes import kept_shape, without_axes
-from .._task import Runner, Task
+from .._graph.task import Port, Task, shape_of
+from .._kernels import Request
+from .._kernels.layout import dense_strides, memory_order
 from .._types import Array
-from .base import Backend
-from .fusing import Allocator, Fusing
+from .base import Backend, Runner
+
+Allocator: TypeAlias = Callable[[Array], Array]
 
 
 class Strided(Backend, ABC):
-    is_mutable = True
-
     @abstractmethod
-    def strides(self, array: Array) -> tuple[int, ...] | None:
-        """In elements; None if a kernel cannot read the array where it is."""
+    def steps(self, array: Array) -> Sequence[float]:
+        """Its strides in entries. One that is no whole number of entries is a float."""
 
     @abstractmethod
     def allocator(
@@ -31,69 +29,62 @@ class Strided(Backend, ABC):
         """Whether they may share memory, other than entry for entry."""
 
     @abstractmethod
-    def compiler(self, array: Array) -> str:
-        """Which compiler serves this array."""
-
-    @abstractmethod
-    def launcher(self, kernel: Kernel, first: Array) -> tuple[Callable[..., None], str]:
+    def launcher(self, request: Request, first: Array) -> tuple[Callable[..., None], str]:
         """A function that launches the kernel, and a description of it."""
 
-    def steps(self, array: Array) -> Sequence[float]:
-        strides = self.strides(array)
-        return [s / array.itemsize for s in array.strides] if strides is None else strides
+    @abstractmethod
+    def writer(self, task: Task, operands: Sequence[Array], out: Array) -> Runner | None:
+        """A kernel that takes the operands and then `out`, if there is one."""
+
+    def is_readable(self, array: Array) -> bool:
+        """Whether a kernel can read the array where it is."""
+        return True
 
     def claim(self, out: Array) -> None:
         """Refuse an `out` that cannot be written. Called just before writing."""
 
     def assign(self, destination: Array, source: Array) -> Array:
-        with self.quiet():
+        with self.evaluator.quiet():
             destination[...] = source
         return destination
 
-    def prepare(self, task: Task, operands: Sequence[Array]) -> Runner:
-        if "out" in task.names and overlaps_itself((out := operands[-1]).shape, self.steps(out)):
-            raise ValueError("out overlaps itself: several of its entries are one place in memory")
-        return Fusing(self, task, operands).runner()
-
     def portable(self, task: Task, reason: str) -> Runner:
-        runner = super().portable(task, reason)
-        return (
-            runner._replace(run=self.delivering(task, runner.run))
-            if "out" in task.names
-            else runner
-        )
+        return self.keeping_order(task, super().portable(task, reason))
 
-    def delivering(self, task: Task, run: Callable[..., Array]) -> Callable[..., Array]:
-        """`run`, with its result copied to `out`, or else into the first operand's memory order."""
-        return (
-            partial(self._copied_out, run)
-            if "out" in task.names
-            else partial(self._in_order, task, run)
-        )
+    def keeping_order(self, task: Task, runner: Runner) -> Runner:
+        """The same, with its results in the memory order of the first operand."""
 
-    def order(self, array: Array) -> list[int]:
-        return memory_order(self.strides(array) or getattr(array, "strides", ()))
+        def run(*operands: Array) -> list[Array]:
+            pairs = zip(runner.run(*operands), task.outputs, strict=True)
+            order = self.order(task, operands[0])
+            return [self.in_order(result, own_order(port, order)) for result, port in pairs]
 
-    def dense_like(
-        self, task: Task, first: Array, kept: tuple[int, ...]
+        return runner._replace(run=run)
+
+    def order(self, task: Task, first: Array) -> list[int]:
+        """The task's axes, from slowest to fastest in a result."""
+        is_whole = len(task.inputs[0].spanned) == task.rank
+        return memory_order(self.steps(first)) if is_whole else list(range(task.rank))
+
+    def in_order(self, result: Array, order: Sequence[int]) -> Array:
+        shape, wanted = tuple(result.shape), dense_strides(result.shape, order)
+        dims = zip(shape, self.steps(result), wanted, strict=True)
+        if all(size <= 1 or step == stride for size, step, stride in dims):
+            return result
+        dense = self.allocator(result, shape, wanted, self.type_name(result))(result)
+        return self.assign(dense, result)
+
+    def result_layout(
+        self, task: Task, port: Port, sizes: Sequence[int], first: Array
     ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """A result's shape and strides, from its shape with the axes."""
-        strides = dense_strides(kept, self.order(first))
-        if task.keepdims:
-            return kept, strides
-        return without_axes(kept, task.axes), without_axes(strides, task.axes)
+        """A new result's shape and strides."""
+        shape = shape_of(port.axes, sizes)
+        return shape, dense_strides(shape, own_order(port, self.order(task, first)))
 
-    def _in_order(self, task: Task, run: Callable[..., Array], *operands: Array) -> Array:
-        result, first = run(*operands), operands[0]
-        if isinstance(result, tuple):
-            return result
-        kept = tuple(result.shape) if task.keepdims else kept_shape(first.shape, task.axes)
-        shape, wanted = self.dense_like(task, first, kept)
-        found = self.strides(result) or wanted
-        if all(size <= 1 or a == b for size, a, b in zip(shape, found, wanted, strict=True)):
-            return result
-        return self.assign(self.allocator(first, shape, wanted, task.result)(first), result)
 
-    def _copied_out(self, run: Callable[..., Array], *operands: Array) -> Array:
-        self.claim(operands[-1])
-        return self.assign(operands[-1], run(*operands))
+def own_order(port: Port, order: Sequence[int]) -> list[int]:
+    """A port's dimensions, in the order of the task's axes that they run along."""
+    if len(port.axes) == len(order):
+        return list(order)
+    places = [-1 if axis is None else order.index(axis) for axis in port.axes]
+    return sorted(range(len(places)), key=places.__getitem__)

@@ -1,193 +1,157 @@
-"""Record a formula as a graph of elementwise operations and reductions."""
+"""The graph: elementwise operations, and reductions along a slice."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from .._types import FLOATS, INTEGERS, Formula
+REDUCTIONS = ("max", "peak", "sum")
 
-REDUCTIONS = ("max", "sum")
+# A full operand varies along the slice, a per-slice one does not, and a number is passed by value.
+Kind: TypeAlias = Literal["full", "slice", "number"]
 
 
 class Input(NamedTuple):
-    """An operand. `dtype` is as stored: floats are read as the working type, integers as int64.
-
-    A full one varies along the slice, a per-slice one does not, and a number is passed by value.
-    """
-
-    name: str
-    dtype: str
-    kind: Literal["full", "slice", "number"]
+    dtype: str  # That it is read as, whatever it is stored in.
+    kind: Kind
 
 
-@dataclass(frozen=True, eq=False)
 class Node:
-    """One value. Nodes are shared: the same operation on the same arguments is the same node.
+    """One value. Its `op` is one of the table in `operations.py`, a reduction, or one of these:
 
-    Leaves: input (`value` is its index), constant (`value`), position, length.
-    Elementwise: add, subtract, multiply, divide, negative, equal, less, less_equal, logical_and,
-    logical_or, logical_not, where, astype, exp, expm1, log1p. Reductions: max, sum.
-    The argument of exp and expm1 must be too small to overflow them: subtract the maximum first.
+    input       `value` is its place among the inputs
+    constant    `value` is the number
+    position    each entry's index in its slice
+    length      the number of entries in a slice
+    merged      its first argument, a sum. The second is that sum's merge rule; see `rounds.py`
+    own         inside a merge rule, one tile's own value of its argument
     """
 
-    op: str
-    args: tuple[Node, ...]
-    dtype: str
-    value: Any
-    varies: bool  # Along the slice; otherwise there is one value a slice.
-    depth: int  # How many rounds of reductions must end before it is known.
+    __slots__ = ("args", "depth", "dtype", "op", "sign", "value", "varies")
+
+    def __init__(
+        self,
+        op: str,
+        args: Sequence[Node],
+        dtype: str,
+        value: Any = None,
+        varies: bool | None = None,
+    ) -> None:
+        self.op, self.args, self.dtype, self.value = op, tuple(args), dtype, value
+        # Whether it varies along the slice. Otherwise there is one value a slice.
+        self.varies: bool = _varies(op, args) if varies is None else varies
+        # How many rounds of reductions must end before it is known.
+        self.depth: int = max((arg.depth for arg in args), default=0) + (op in REDUCTIONS)
+        # -1 if it is never above 0, 1 if it is never below, and 0 if the graph does not show.
+        self.sign: int = _sign(self)
+
+    def on(self, args: Sequence[Node]) -> Node:
+        """The same operation on other arguments."""
+        return Node(self.op, args, self.dtype, self.value) if args else self
 
 
-class Graph(NamedTuple):
-    formula: Formula
-    inputs: tuple[Input, ...]
-    outputs: tuple[Node, ...]
-    gives_tuple: bool  # Even of one output.
-    reductions: tuple[Node, ...]  # In the order that the formula asks for them.
-    work: str
-    position_type: str
+def input_node(place: int, spec: Input) -> Node:
+    return Node("input", (), spec.dtype, place, varies=spec.kind == "full")
+
+
+def spread(node: Node) -> Node:
+    """A per-slice value as a full one."""
+    return node if node.varies else Node("spread", (node,), node.dtype)
+
+
+class Graph:
+    """A formula with its types fixed. Graphs with the same text are one object; see `graph_of`."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        work, inputs, steps, outputs = json.loads(text)
+        self.work: str = work
+        self.inputs = tuple(Input(*spec) for spec in inputs)
+        self.nodes: list[Node] = []
+        for op, args, dtype, value in steps:
+            if op == "input":
+                self.nodes.append(input_node(value, self.inputs[value]))
+            else:
+                self.nodes.append(Node(op, [self.nodes[i] for i in args], dtype, value))
+        self.outputs = tuple(self.nodes[i] for i in outputs)
+        self.reductions = tuple(node for node in self.nodes if node.op in REDUCTIONS)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_text, (self.text,)
+
+    def __repr__(self) -> str:
+        return self.text
 
 
 @cache
-def record(formula: Formula, inputs: tuple[Input, ...], work: str, index: str = "int32") -> Graph:
-    recorder = _Recorder(work, index)
-    operands = {spec.name: recorder.input(i, spec) for i, spec in enumerate(inputs)}
-    results = formula(recorder, recorder, **operands)
-    gives_tuple = isinstance(results, tuple)
-    outputs = tuple(result.node for result in (results if gives_tuple else (results,)))
-    return Graph(formula, inputs, outputs, gives_tuple, tuple(recorder.reductions), work, index)
+def from_text(text: str) -> Graph:
+    return Graph(text)
 
 
-def outline(formula: Formula, dtypes: Mapping[str, str], work: str) -> tuple[tuple[str, ...], bool]:
-    """A formula's reductions, and whether it gives one value a slice, from its operands' types."""
-    first, *others = dtypes.items()
-    graph = record(formula, (Input(*first, "full"), *(Input(*o, "slice") for o in others)), work)
-    return tuple(node.op for node in graph.reductions), not graph.outputs[0].varies
+def graph_of(inputs: Mapping[int, Input], outputs: Sequence[Node], work: str) -> Graph:
+    """Number the inputs, which come by their places, in order. Repeated work is done once."""
+    places = {place: i for i, place in enumerate(inputs)}
+    steps: dict[str, int] = {}
+    numbers: dict[Node, int] = {}
+    for node in ordered(outputs):
+        value = places[node.value] if node.op == "input" else node.value
+        step = json.dumps([node.op, [numbers[arg] for arg in node.args], node.dtype, value])
+        numbers[node] = steps.setdefault(step, len(steps))
+    head = json.dumps([work, list(inputs.values())]).removesuffix("]")
+    return from_text(f"{head}, [{', '.join(steps)}], {[numbers[node] for node in outputs]}]")
 
 
 def ordered(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
     """The nodes that `roots` need, arguments first, not looking at or behind the `known`."""
     found: dict[Node, None] = {}
-
-    def visit(node: Node) -> None:
-        if node not in found and node not in known:
-            for arg in node.args:
-                visit(arg)
-            found[node] = None
-
-    for root in roots:
-        visit(root)
+    waiting = list(roots)[::-1]
+    while waiting:
+        node = waiting[-1]
+        if node in found or node in known:
+            waiting.pop()
+        elif missing := [arg for arg in node.args if arg not in found and arg not in known]:
+            waiting += reversed(missing)
+        else:
+            found[waiting.pop()] = None
     return list(found)
 
 
-def _operator(op: str, reflected: bool = False) -> Callable[[_Symbol, Any], _Symbol]:
-    def method(self: _Symbol, other: Any) -> _Symbol:
-        return self.recorder.apply(op, *((other, self) if reflected else (self, other)))
-
-    return method
-
-
-class _Symbol:
-    """What a formula holds in place of an array."""
-
-    def __init__(self, recorder: _Recorder, node: Node) -> None:
-        self.recorder, self.node, self.dtype = recorder, node, node.dtype
-
-    __add__, __radd__ = _operator("add"), _operator("add", True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
-    __lt__, __gt__ = _operator("less"), _operator("less", True)
-    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", True)
-    __and__, __or__ = _operator("logical_and"), _operator("logical_or")
-    __eq__ = _operator("equal")  # type: ignore[assignment]
-
-    def __ne__(self, other: object) -> Any:
-        return ~self.recorder.apply("equal", self, other)
-
-    def __neg__(self) -> _Symbol:
-        return self.recorder.apply("negative", self)
-
-    def __invert__(self) -> _Symbol:
-        return self.recorder.apply("logical_not", self)
-
-    def __bool__(self) -> bool:
-        raise TypeError("a formula cannot branch on a value; use xp.where")
+def rewritten(
+    roots: Sequence[Node],
+    rewrite: Callable[[Node, list[Node]], Node] = Node.on,
+    known: Mapping[Node, Node] | None = None,
+) -> list[Node]:
+    """Copies of `roots`. `rewrite` makes each node's copy from those of its arguments."""
+    copies = dict(known or {})
+    for node in ordered(roots, copies):
+        copies[node] = rewrite(node, [copies[arg] for arg in node.args])
+    return [copies[root] for root in roots]
 
 
-class _Recorder:
-    """Stands in for both `xp` and `along`."""
+def _varies(op: str, args: Sequence[Node]) -> bool:
+    if op in REDUCTIONS or op == "merged":
+        return False
+    return op in ("position", "spread", "own") or any(arg.varies for arg in args)
 
-    float32, float64, int32, int64 = "float32", "float64", "int32", "int64"
 
-    def __init__(self, work: str, index: str) -> None:
-        self._work, self._index = work, index
-        self._nodes: dict[object, Node] = {}
-        self.reductions: list[Node] = []
-
-    def input(self, index: int, spec: Input) -> _Symbol:
-        dtype = (
-            self._work if spec.dtype in FLOATS else "int64" if spec.dtype in INTEGERS else "bool"
-        )
-        return self._node("input", (), dtype, index, varies=spec.kind == "full")
-
-    def apply(self, op: str, *args: Any) -> _Symbol:
-        operands = self._alike(args)
-        compares = op in ("equal", "less", "less_equal")
-        return self._node(op, operands, "bool" if compares else operands[0].dtype)
-
-    def where(self, condition: _Symbol, chosen: Any, otherwise: Any) -> _Symbol:
-        branches = self._alike((chosen, otherwise))
-        return self._node("where", (condition.node, *branches), branches[0].dtype)
-
-    def astype(self, x: _Symbol, dtype: str) -> _Symbol:
-        return x if x.dtype == dtype else self._node("astype", (x.node,), dtype)
-
-    def exp(self, x: _Symbol) -> _Symbol:
-        return self.apply("exp", x)
-
-    def expm1(self, x: _Symbol) -> _Symbol:
-        return self.apply("expm1", x)
-
-    def log1p(self, x: _Symbol) -> _Symbol:
-        return self.apply("log1p", x)
-
-    def max(self, x: _Symbol) -> _Symbol:
-        return self._reduce("max", x)
-
-    def sum(self, x: _Symbol) -> _Symbol:
-        return self._reduce("sum", x)
-
-    @property
-    def position(self) -> _Symbol:
-        return self._node("position", (), self._index, varies=True)
-
-    @property
-    def length(self) -> _Symbol:
-        return self._node("length", (), "int64")
-
-    def _reduce(self, op: str, x: _Symbol) -> _Symbol:
-        result = self._node(op, (x.node,), x.dtype)
-        self.reductions.append(result.node)
-        return result
-
-    def _alike(self, args: tuple[Any, ...]) -> tuple[Node, ...]:
-        """Numbers take the type of the symbols beside them, which must agree."""
-        (dtype,) = {arg.dtype for arg in args if isinstance(arg, _Symbol)} or {self._work}
-        cast = float if dtype in FLOATS else int
-        return tuple(
-            (arg if isinstance(arg, _Symbol) else self._node("constant", (), dtype, cast(arg))).node
-            for arg in args
-        )
-
-    def _node(
-        self, op: str, args: tuple[Node, ...], dtype: str, value: Any = None, varies: bool = False
-    ) -> _Symbol:
-        reduces = op in REDUCTIONS
-        varies = not reduces and (varies or any(arg.varies for arg in args))
-        depth = max((arg.depth for arg in args), default=0) + reduces
-        node = Node(op, args, dtype, value, varies, depth)
-        return _Symbol(self, self._nodes.setdefault((op, args, dtype, repr(value)), node))
+def _sign(node: Node) -> int:
+    signs = [arg.sign for arg in node.args]
+    match node.op:
+        case "constant":
+            return -1 if node.value < 0 else 1
+        case "abs" | "exp" | "sqrt":
+            return 1
+        case "gap":
+            return -1
+        case "negative":
+            return -signs[0]
+        case "multiply" | "divide":
+            return signs[0] * signs[1]
+        case "spread":
+            return signs[0]
+        case "subtract":
+            values, top = node.args
+            return -1 if top.op in ("max", "peak") and top.args == (values,) else 0
+    return 0

@@ -37,7 +37,7 @@ def arrange(
     return Layout(axis[0], tuple(batch)) if len(axis) == 1 else None
 
 
-def memory_order(strides: Sequence[int]) -> list[int]:
+def memory_order(strides: Sequence[float]) -> list[int]:
     """The dimensions from slowest to fastest."""
     return sorted(range(len(strides)), key=lambda i: -_distance(strides[i]))
 
@@ -49,7 +49,7 @@ def dense_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]
     return tuple(strides)
 
 
-def _distance(stride: int) -> float:
+def _distance(stride: float) -> float:
     return abs(stride) or inf  # Nothing is gained by walking a broadcast dimension first.
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from .. import Kernel, Unavailable
+from .. import Request, Unavailable, building
 
 
 def launcher(
-    kernel: Kernel,
+    request: Request,
     team: Callable[[], tuple[int, int]],
     address_of: Callable[[Any], int] | None = None,
 ) -> tuple[Callable[..., None], str]:
@@ -17,19 +18,23 @@ def launcher(
 
     Without `address_of`, arrays must offer the buffer protocol.
     """
-    if find_spec("llvmlite") is None:
-        raise Unavailable("llvmlite is not installed")
-    from . import plan
-    from .runtime import entry
-
-    graph, results, layout, kinds = kernel
-    arguments = entry.argument_codes(kinds, address_of)
+    plan = building.once("llvmlite", "llvmlite", _loaded)
+    arguments = plan.entry.argument_codes(request.passed_as, address_of)
 
     @cache
     def bound(threads: int, openmp: int) -> tuple[Callable[..., None], str]:
-        chosen = plan.Plan(graph, results, layout, threads)
-        return chosen.bind(arguments, openmp), str(chosen)
+        chosen = plan.CpuPlan(request, threads)
+        return plan.entry.bind(*chosen.job(openmp), arguments), str(chosen)
 
-    if layout.slices * layout.axis.size < 2 * plan.ENTRIES_PER_THREAD:
+    if request.layout.slices * request.layout.axis.size < 2 * plan.ENTRIES_PER_THREAD:
         return bound(1, 0)
     return (lambda *operands: bound(*team())[0](*operands)), bound(*team())[1]
+
+
+def _loaded() -> Any:
+    """The planner, once the compiler has shown that it can work at all."""
+    if find_spec("llvmlite") is None:
+        raise Unavailable("llvmlite is not installed")
+    plan = import_module(".plan", __package__)
+    plan.entry.method()
+    return plan

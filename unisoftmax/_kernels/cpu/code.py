@@ -66,7 +66,7 @@ class Value:
     equals, differs = _comparison("=="), _comparison("!=")
 
     def __neg__(self) -> Value:
-        return Value(self.code, self.code.builder.fneg(self.raw))
+        return Value(self.code, self.code.builder.fneg(self.raw)) if self.is_float else 0 - self
 
     def __invert__(self) -> Value:
         return self ^ -1

@@ -1,16 +1,17 @@
 """Choose a layout's case, its blocks and its threads, and bind a kernel to them."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import partial
 from math import isqrt
 from typing import Any
 
-from ..._graph.nodes import Graph
+from ..._graph.recorder import lowered
 from ..._types import ITEMSIZE
-from ..layout import Dim, Layout
+from .. import Request, building
+from ..layout import Dim
 from . import target
 from .codegen.columns import Columns
-from .codegen.emitter import STATE_SIZE
+from .codegen.emitter import LACKING, STATE_SIZE
 from .codegen.kernel import FIELDS, Case, Variant, lanes_of
 from .codegen.rows import Rows
 from .codegen.schedule import schedule
@@ -21,6 +22,9 @@ from .runtime import entry, pool
 SHORT_LENGTH = 16  # At least the widest vector's lanes, so that every longer row fills one.
 ENTRIES_PER_THREAD = 16384  # Below this, a thread costs more than it saves.
 _SHORT_COLUMN = 6
+_ENTRIES_OF_ONE_TILE = (
+    2304  # A quarter of the shortest slice that is worth sharing between threads.
+)
 _ENTRIES_PER_CLAIM = 8192
 _ENTRIES_HOLDING_GIL = 4096
 _ROW_BLOCK_BYTES = 16384  # Of one operand, so that a block stays near the L1 cache.
@@ -31,12 +35,13 @@ _SCRATCH_SHARE, _FREE_SCRATCH_BYTES = 0.0045, 24576
 _KERNELS: dict[Case, Any] = {"rows": Rows, "short": ShortSlices, "columns": Columns}
 
 
-class Plan:
-    """One graph on one layout. It compiles on `bind`."""
+class CpuPlan:
+    """One graph on one layout. Its kernel is compiled when its job is asked for."""
 
-    def __init__(self, graph: Graph, results: Sequence[str], layout: Layout, threads: int) -> None:
-        self._graph, self._schedule = graph, schedule(graph)
-        dtypes = (*(spec.dtype for spec in graph.inputs), *results)
+    def __init__(self, request: Request, threads: int) -> None:
+        graph, dtypes, layout = request
+        self._graph = graph = lowered(graph, LACKING)
+        self._schedule, self._team = schedule(graph), threads
         self._itemsizes, self._work_bytes = [ITEMSIZE[d] for d in dtypes], ITEMSIZE[graph.work]
         self._lanes = lanes = lanes_of(graph, target.host())
         self._axis, self._length = layout.axis, layout.axis.size
@@ -55,16 +60,15 @@ class Plan:
             self._case = "short"
         self._under_lanes = self._inner if self._case == "columns" else self._axis
 
-        # By the length alone, so that a slice's bits depend on neither batch nor threads.
-        self._tiles = 1 << max(0, (isqrt(self._length) // 48).bit_length() - 1)
+        self._tiles = _tile_count(self._length)
         self._block, self._blocks = self._cut_into_blocks()
         # With too few blocks to go round, threads share each one's tiles, pass by pass.
         is_few = self._blocks * self._outer_size < 2 * self._threads
         self._shares = self._tiles > 1 and self._threads > 1 and is_few
-        self._parking = self._choose_parking(results)
+        self._parking = self._choose_parking(dtypes[-1])
         self.variant = Variant(
             graph,
-            tuple(results),
+            dtypes,
             self._case,
             tuple(map(self._spacing, self._under_lanes.strides, self._inner.strides)),
             self._length if self._case == "short" else 0,
@@ -78,7 +82,8 @@ class Plan:
         tiles = f" in {self._tiles} tiles" if self._tiles > 1 else ""
         return f"llvmlite kernel for {case}{tiles}, {self.variant.target.vector_bits}-bit SIMD"
 
-    def bind(self, arguments: Sequence[int], openmp: int) -> Callable[..., None]:
+    def job(self, openmp: int) -> tuple[entry.Job, list[int]]:
+        """What the runtime is to do, and the table that the kernel reads."""
         fields, private_bytes = self._fields()
         blocks = self._blocks * self._outer_size
         items, stage_items = blocks, blocks
@@ -93,6 +98,7 @@ class Plan:
             grain,
             stage_items,
             self._threads,
+            self._team,
             openmp if self._threads > 1 else 0,
             private_bytes,
             _whole_lines(blocks * fields["partials_bytes"] * self._shares),
@@ -105,7 +111,7 @@ class Plan:
         ]
         for dim in reversed(self._outer):
             table += [dim.size, *self._bytes(dim)]
-        return entry.bind(job, arguments, table)
+        return job, table
 
     def _spacing(self, stride: int, between_slices: int) -> Spacing:
         if self._case == "short" and stride != 0 and between_slices == 1:
@@ -129,10 +135,10 @@ class Plan:
             block = max(1, min(lanes, _ROW_BLOCK_BYTES // (self._length * self._work_bytes)))
         return block, -(-slices // block)
 
-    def _choose_parking(self, results: Sequence[str]) -> str | None:
+    def _choose_parking(self, last_output: str) -> str | None:
         if self._case == "short" or self._schedule.costly is None:
             return None
-        has_room = self._graph.outputs[-1].varies and results[-1] == self._graph.work
+        has_room = self._graph.outputs[-1].varies and last_output == self._graph.work
         # The output may be an input, which parking would overwrite.
         if has_room and self._under_lanes.strides[-1] == 1 and not self._schedule.rereads:
             return "output"
@@ -187,13 +193,20 @@ def emit(variant: Variant, module: Any) -> None:
 
 
 def _compiled(variant: Variant) -> int:
-    with target.compiling:  # Threads that want the same kernel compile it once.
-        return _address(variant)
+    def build() -> int:
+        return target.load(partial(emit, variant), "kernel", variant.target)
+
+    return building.once(variant, "compiling this kernel", build)
 
 
-@cache
-def _address(variant: Variant) -> int:
-    return target.load(partial(emit, variant), "kernel", variant.target)
+def _tile_count(length: int) -> int:
+    """By the length alone, so that a slice's bits depend on neither its batch nor the threads.
+
+    Merging costs each thread a step for every tile, so tiles grow in size as they do in number:
+    a slice of 9,216 entries has 2, and one four times as long has twice as many.
+    """
+    wanted = max(1, isqrt(length // _ENTRIES_OF_ONE_TILE))
+    return 1 << (wanted.bit_length() - 1)  # The power of two at or below it.
 
 
 def _largest(dims: Sequence[Dim]) -> int:

@@ -3,7 +3,6 @@
 import ctypes
 import itertools
 import os
-import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 from llvmlite import ir
 
+from ... import _loading
 from .. import Unavailable
 
 
@@ -35,54 +35,53 @@ BUILDS = {
     "sse2": Target(_X86, "x86-64", "", 128, False),
     "avx2": Target(_X86, "haswell", "", 256, True),
     "avx512": Target(_X86, "skylake-avx512", "", 512, True),
-    "neon": Target("aarch64-unknown-linux-gnu", "generic", "+neon", 128, True),
+    "neon": Target("aarch64-unknown-linux-gnu", "generic", "+neon,-sve", 128, True),
+}
+
+# Of each x86 build, the instructions that its processor's name stands for and kernels may use.
+_NEEDS = {
+    "sse2": ["sse2"],
+    "avx2": ["avx2", "fma", "f16c", "bmi2"],
+    "avx512": ["avx512bw", "avx512dq", "avx512vl"],
 }
 
 _serial_numbers = itertools.count()
 
-# Held while compiling, and across a fork, so that no child inherits LLVM halfway through.
-compiling = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=compiling.acquire,
-        after_in_parent=compiling.release,
-        after_in_child=compiling.release,
-    )
-
 
 def runnable_builds() -> list[str]:
     """Of the x86 builds, narrowest first."""
-    needs, features = (
-        {"sse2": "sse2", "avx2": "avx2", "avx512": "avx512bw"},
-        llvm.get_host_cpu_features(),
-    )
-    return [name for name, feature in needs.items() if features.get(feature)]
+    features = llvm.get_host_cpu_features()
+    return [name for name, needs in _NEEDS.items() if all(map(features.get, needs))]
 
 
 @cache
 def host() -> Target:
     """This processor, or the narrower build that UNISOFTMAX_CPU names."""
-    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
-    is_x86 = triple.startswith("x86_64")
-    if not is_x86 and not triple.startswith(("aarch64", "arm64")):
+    triple = llvm.get_process_triple()
+    if triple.startswith(("aarch64", "arm64")):
+        # A processor's name may imply SVE that the system has masked, and its list of features
+        # may hold sve2 without sve. The kernels need only NEON.
+        return BUILDS["neon"]._replace(triple=triple)
+    if not triple.startswith("x86_64"):
         raise Unavailable(f"there are no kernels for {triple}")
-    runnable = runnable_builds()
     if name := os.environ.get("UNISOFTMAX_CPU"):
-        if name not in runnable:
+        if name not in (runnable := runnable_builds()):
             raise ValueError(f"UNISOFTMAX_CPU is {name!r}; this processor runs {runnable}")
         return BUILDS[name]
-    like = BUILDS[runnable[-1] if is_x86 else "neon"]
-    return like._replace(triple=triple, cpu=llvm.get_host_cpu_name(), features=features.flatten())
+    features = llvm.get_host_cpu_features()
+    vector_bits = 512 if features.get("avx512bw") else 256 if features.get("avx2") else 128
+    has_half = bool(features.get("f16c"))
+    return Target(triple, llvm.get_host_cpu_name(), features.flatten(), vector_bits, has_half)
 
 
 def assembly(emit: Callable[[Any], None], target: Target) -> str:
-    with compiling:
+    with _loading.lock:
         return str(_machine(target).emit_assembly(_parsed(emit, target)))
 
 
 def load(emit: Callable[[Any], None], name: str, target: Target) -> int:
     """Compile the module that `emit` fills, and give the address of one of its functions."""
-    with compiling:
+    with _loading.lock:
         engine, module = _engine(target), _parsed(emit, target)
         function = module.get_function(name)
         function.name = name = f"{name}{next(_serial_numbers)}"
@@ -119,4 +118,5 @@ def _machine(target: Target) -> Any:
 
 @cache
 def _engine(target: Target) -> Any:
+    llvm.check_jit_execution()  # Where executable memory is forbidden, a kernel would crash.
     return immortal(llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target)))

@@ -1,10 +1,11 @@
 """Triton kernels for arrays in CUDA memory. Triton and the driver load on first use."""
 
 from collections.abc import Callable
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from .. import Kernel, Unavailable
+from .. import Request, Unavailable, building
 
 
 class Device(NamedTuple):
@@ -16,12 +17,13 @@ class Device(NamedTuple):
     scratch: Callable[[int], tuple[int, object]]  # An address, and what keeps it allocated.
 
 
-def launcher(kernel: Kernel, device: Device) -> tuple[Callable[..., None], str]:
+def launcher(request: Request, device: Device) -> tuple[Callable[..., None], str]:
+    driver = building.once("Triton", "Triton", _loaded)
+    plan = driver.GpuPlan(request, driver.gpu(device.ordinal).l2_bytes)
+    return driver.bind(plan, request.passed_as, device), f"Triton kernel for {plan.description}"
+
+
+def _loaded() -> Any:
     if not (find_spec("triton") and find_spec("cuda") and find_spec("cuda.bindings")):
         raise Unavailable("GPU kernels need Triton and cuda-bindings: install the cuda extra")
-    from . import driver, plan
-
-    graph, results, layout, kinds = kernel
-    gpu = driver.gpu(device.ordinal)
-    chosen = plan.Plan(graph, results, layout, gpu.l2_bytes)
-    return driver.bind(chosen, kinds, device), f"Triton kernel for {chosen.description}"
+    return import_module(".driver", __package__)

@@ -2,6 +2,7 @@
 
 import hashlib
 import linecache
+import re
 from functools import cache
 from typing import Any
 
@@ -9,8 +10,12 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
+from .. import Unavailable
 from . import elementary
 from .source import Text
+
+# Triton appends these to every kernel's parameters, for scratch memory that ours do not use.
+HIDDEN_POINTERS = 2
 
 
 @cache
@@ -30,9 +35,20 @@ def compiled(text: Text, aligned: bool, capability: int) -> Any:
         if parameter.multiple > 1 and (aligned or not parameter.type.startswith("*"))
     }
     signature = {parameter.name: parameter.type for parameter in text.parameters}
-    return triton.compile(
+    kernel = triton.compile(
         ASTSource(function(text.body), signature, {}, hints),
         target=GPUTarget("cuda", capability, 32),
         # Fused multiply-adds would round the same node differently in two places.
         options={"num_warps": text.warps, "enable_fp_fusion": False},
     )
+    _require_known_parameters(kernel.asm["ptx"], text)
+    return kernel
+
+
+def _require_known_parameters(ptx: str, text: Text) -> None:
+    """They are no public interface, and a launch with too few would read what is not there."""
+    header = ptx[ptx.index(".entry") :].partition("{")[0]
+    if len(re.findall(r"\.param\b", header)) != len(text.parameters) + HIDDEN_POINTERS:
+        raise Unavailable(
+            f"Triton {triton.__version__} gives kernels parameters that we do not know"
+        )

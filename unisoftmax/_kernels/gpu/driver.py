@@ -4,17 +4,16 @@ Triton's own launcher needs a C compiler, ignores CuPy's stream, and takes twice
 """
 
 import ctypes
-import threading
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver as cuda
 
-from .. import Unavailable
+from .. import Unavailable, building
 from . import Device, compiler
 from .kernels import Step
-from .plan import Plan
+from .plan import GpuPlan
 from .source import Place, Text
 
 _C_TYPES = {
@@ -23,7 +22,6 @@ _C_TYPES = {
     "fp32": ctypes.c_float,
     "fp64": ctypes.c_double,
 }
-_compiling = threading.Lock()
 
 
 class Gpu(NamedTuple):
@@ -55,15 +53,13 @@ def gpu(ordinal: int) -> Gpu:
     return Gpu(_checked(cuda.cuDevicePrimaryCtxRetain(device)), 10 * major + minor, l2_bytes)
 
 
-def bind(plan: Plan, kinds: Sequence[type | None], device: Device) -> Callable[..., None]:
+def bind(plan: GpuPlan, kinds: Sequence[type], device: Device) -> Callable[..., None]:
     context = gpu(device.ordinal).context
-    readers = [
-        (i, device.address_of if kind is object else kind) for i, kind in enumerate(kinds) if kind
-    ]
+    readers = [device.address_of if kind is object else kind for kind in kinds]
     steps = [_bound(step, device.ordinal) for step in plan.steps]
 
     def launch(*operands: Any) -> None:
-        arguments = [read(operands[i]) for i, read in readers]
+        arguments = [read(operand) for read, operand in zip(readers, operands, strict=True)]
         stream = device.current_stream()
         if plan.scratch_bytes:
             # The allocator hands it out again only to later work on the same stream.
@@ -85,7 +81,7 @@ def bind(plan: Plan, kinds: Sequence[type | None], device: Device) -> Callable[.
 def _bound(step: Step, ordinal: int) -> Callable[[list[Any], int], None]:
     places = [(i, *value) for i, value in enumerate(step.values) if isinstance(value, Place)]
     vectors = [i for i, _, _ in places if step.text.parameters[i].multiple > 1]
-    template: list[Any] = [*step.values, 0, 0]  # Triton appends two pointers, which are not used.
+    template: list[Any] = [*step.values, *[0] * compiler.HIDDEN_POINTERS]
     threads, usual = 32 * step.text.warps, _load(step.text, True, ordinal)
 
     def launch(arguments: list[Any], stream: int) -> None:
@@ -105,10 +101,13 @@ def _bound(step: Step, ordinal: int) -> Callable[[list[Any], int], None]:
     return launch
 
 
-@cache
 def _load(text: Text, aligned: bool, ordinal: int) -> _Loaded:
-    with _compiling:
-        kernel = compiler.compiled(text, aligned, gpu(ordinal).capability)
+    key = (text, aligned, ordinal)
+    return building.once(key, "compiling this kernel", lambda: _compiled_and_loaded(*key))
+
+
+def _compiled_and_loaded(text: Text, aligned: bool, ordinal: int) -> _Loaded:
+    kernel = compiler.compiled(text, aligned, gpu(ordinal).capability)
     _checked(cuda.cuCtxPushCurrent(gpu(ordinal).context))
     try:
         module = _checked(cuda.cuModuleLoadData(kernel.asm["cubin"]))
@@ -118,10 +117,12 @@ def _load(text: Text, aligned: bool, ordinal: int) -> _Loaded:
     finally:
         _checked(cuda.cuCtxPopCurrent())
     types = (_C_TYPES.get(parameter.type, ctypes.c_void_p) for parameter in text.parameters)
-    return _Loaded(function, kernel.metadata.shared, (*types, ctypes.c_void_p, ctypes.c_void_p))
+    hidden = [ctypes.c_void_p] * compiler.HIDDEN_POINTERS
+    return _Loaded(function, kernel.metadata.shared, (*types, *hidden))
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
     if result[0]:
-        raise RuntimeError(f"CUDA driver: {result[0].name}")
+        kind = MemoryError if result[0].name == "CUDA_ERROR_OUT_OF_MEMORY" else RuntimeError
+        raise kind(f"CUDA driver: {result[0].name}")
     return result[-1]

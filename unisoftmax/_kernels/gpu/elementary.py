@@ -19,7 +19,16 @@ def divide(a, b):
 
 
 @triton.jit
-def exp(x):
+def sqrt(x):
+    if x.dtype == tl.float32:  # noqa: SIM108
+        root = tl.sqrt_rn(x)
+    else:
+        root = tl.sqrt(x)
+    return root
+
+
+@triton.jit
+def exp_up_to_one(x):
     if x.dtype == tl.float32:
         # The hardware gives 2^t. Rounding t costs an error that grows with x, so it is put back.
         x = larger(x, -200.0)
@@ -32,15 +41,14 @@ def exp(x):
 
 
 @triton.jit
-def expm1(x):
-    # The rounding error of `power` is in both the numerator and the logarithm, and cancels.
-    power = tl.exp(x)
-    near_zero = tl.where(power == 1, x, divide((power - 1) * x, tl.log(power)))
-    return tl.where(tl.abs(x) < 1, near_zero, power - 1)
-
-
-@triton.jit
-def log1p(x):
-    whole = x + 1
-    lost = divide(x - (whole - 1), whole)  # What rounding 1 + x dropped.
-    return tl.log(whole) + tl.where(tl.abs(lost) < 1, lost, 0)
+def exp(x):
+    if x.dtype == tl.float32:
+        # As above, with log(2) in two parts, and a 2 kept apart so that the power stays finite.
+        x = tl.where(x > 89.0, 89.0, larger(x, -200.0))
+        t = x * 1.4426950408889634
+        lost = tl.fma(t, 1.904654323148236e-09, tl.fma(t, -0.6931471805599453, x))
+        power = tl.exp2(tl.where(x > 1, t - 1, t))
+        result = tl.fma(power, lost, power) * tl.where(x > 1, 2.0, 1.0)
+    else:
+        result = tl.exp(x)
+    return result

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..._graph.nodes import REDUCTIONS, Graph, Node, ordered
+from ..._graph.nodes import REDUCTIONS, Graph, Node
+from ..._graph.operations import OPERATIONS
 from .source import Source
 
 _OPERATIONS = {
@@ -19,12 +20,14 @@ _OPERATIONS = {
     "logical_or": "{} | {}",
     "logical_not": "~{}",
     "where": "tl.where({}, {}, {})",
+    "abs": "tl.abs({})",
+    "sqrt": "sqrt({})",
     "exp": "exp({})",
-    "expm1": "expm1({})",
-    "log1p": "log1p({})",
+    "log": "tl.log({})",
+    "gap": "{} - {}",  # A kernel reads the same bits wherever it reads them.
+    "spread": "{}",
 }
-_IDENTITY = {"max": 'float("-inf")', "sum": "0.0"}
-_COMBINED = {"max": "larger({}, {})", "sum": "{} + {}"}
+LACKING = frozenset(OPERATIONS) - {*_OPERATIONS, "astype"}
 _LONGEST_RUN = 8  # Of values that one thread adds one after another.
 
 
@@ -47,7 +50,7 @@ class Emitter(NamedTuple):
     ) -> list[list[str]]:
         """Each output's variable in each part. `leaf` gives an input, or the length, in a part."""
         values: dict[Node, list[str]] = {}
-        for node in ordered(graph.outputs):
+        for node in graph.nodes:
             if node.op in REDUCTIONS:
                 values[node] = [self._reduced(node.op, values[node.args[0]], parts)] * len(parts)
                 continue
@@ -63,17 +66,20 @@ class Emitter(NamedTuple):
     def _expression(self, node: Node, args: list[str], part: Part) -> str:
         if node.op == "constant":
             number = f'float("{node.value}")' if isinstance(node.value, float) else node.value
-            return f"tl.full([], {number}, tl.{node.dtype})"
+            return f"tl.full([], {number}, tl.{'int1' if node.dtype == 'bool' else node.dtype})"
         if node.op in ("astype", "position"):
             return f"{args[0] if args else part.position}.to(tl.{node.dtype})"
-        if node.op == "exp" and self.rough_exp:
-            return f"tl.exp({args[0]})"
+        if node.op == "exp" and node.args[0].sign < 0:
+            return f"tl.exp({args[0]})" if self.rough_exp else f"exp_up_to_one({args[0]})"
         return _OPERATIONS.get(node.op, "").format(*args)
 
     def _reduced(self, op: str, terms: list[str], parts: Sequence[Part]) -> str:
         let, total = self.source.let, ""
+        identity, combined = (
+            ("0.0", "{} + {}") if op == "sum" else ('float("-inf")', "larger({}, {})")
+        )
         for term, part in zip(terms, parts, strict=True):
-            term, width = let(f"tl.where({part.inside}, {term}, {_IDENTITY[op]})"), part.width
+            term, width = let(f"tl.where({part.inside}, {term}, {identity})"), part.width
             # A thread adds its own values in a row, so halve first, within its registers.
             while op == "sum" and width > _LONGEST_RUN * max(1, self.threads // self.slices):
                 width //= 2
@@ -82,5 +88,5 @@ class Emitter(NamedTuple):
             term = let(reduction.format(term) + ")")
             # A lone slice's values are scalars, which tie no two parts to one register layout.
             term = let(f"{term}[:, None]" if self.slices > 1 else f"tl.sum({term}, 0)")
-            total = let(_COMBINED[op].format(total, term)) if total else term
+            total = let(combined.format(total, term)) if total else term
         return total

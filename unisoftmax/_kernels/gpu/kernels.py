@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._graph.nodes import Graph, Input, Node, ordered
+from ..._graph.nodes import Graph, Kind, Node
+from ..._graph.rounds import Phase, Round
 from ..._types import ITEMSIZE
 from .emitter import Emitter, Part
 from .source import TYPES, Place, Source, Text
@@ -13,7 +14,8 @@ from .tiling import SHORT_LENGTH, Tiling, power_of_two
 class Operand(NamedTuple):
     """For a per-slice output, `along` is the stride from one tile's result to the next's."""
 
-    spec: Input
+    dtype: str  # As it is stored.
+    kind: Kind
     place: Place
     along: int
     batch: tuple[int, ...]  # Strides, as `Grid.batch`.
@@ -51,12 +53,13 @@ def tilewise(graph: Graph, operands: Sequence[Operand], grid: Grid, tiles: int) 
     kernel = _Kernel(operands, grid, graph.work)
     count = kernel.source.integer("tiles", tiles, fixed=tiles == 1)
     tile = _Tile(kernel, "tl.program_id(0)", count)
-    tile.store(graph, tile.evaluate(graph, {}))
+    tile.store(graph, tile.evaluate(Phase(graph, tuple(range(len(graph.inputs)))), {}))
     return kernel.step(grid.blocks * tiles)
 
 
 def lagged(
-    phases: tuple[Graph, Graph, Graph],
+    only_round: Round,
+    finish: Phase,
     operands: Sequence[Operand],
     grid: Grid,
     lag: int,
@@ -68,14 +71,15 @@ def lagged(
     With lag >= tiles a program waits only for earlier tickets, which are already running. There is
     a counter for each block of slices and one for the tickets, all zero at the start.
     """
-    summarize, merge, finish = phases
-    kernel = _Kernel(operands, grid, finish.work)
-    source, slices, width = kernel.source, grid.tiling.slices, len(summarize.outputs)
+    (summarize, merge, places), work = only_round, finish.graph.work
+    kernel = _Kernel(operands, grid, work)
+    source, slices, width = kernel.source, grid.tiling.slices, len(places)
+    rereads = any(node.varies for node in finish.graph.outputs)
     tiles = source.integer("tiles", grid.tiles)
     source.integer("blocks", grid.blocks)
     source.integer("lag", lag)
     source.parameter("counters", "*i32", counters)
-    source.parameter("summaries", "*" + TYPES[finish.work], summaries, 16)
+    source.parameter("summaries", "*" + TYPES[work], summaries, 16)
 
     def slot(block: str, k: int, tile: str) -> str:
         row = f"(({block}.to(tl.int64) * {width} + {k}) * tiles + {tile})"
@@ -83,13 +87,13 @@ def lagged(
 
     source.line('ticket = tl.atomic_add(counters + blocks, 1, sem="relaxed")')
     with source.block("if ticket < blocks * tiles"):
-        tile = _Tile(kernel, "ticket", tiles, "evict_last" if finish.outputs[0].varies else "")
+        tile = _Tile(kernel, "ticket", tiles, "evict_last" if rereads else "")
         for k, (value, *_) in enumerate(tile.evaluate(summarize, {})):
             source.line(f"tl.store({slot(tile.block, k, tile.number)}, {value})")
         source.line("tl.debug_barrier()")
         source.line(f'tl.atomic_add(counters + {tile.block}, 1, sem="release")')
     source.line("behind = ticket - lag")
-    due = "behind >= 0" if finish.outputs[0].varies else "(behind >= 0) & (behind % tiles == 0)"
+    due = "behind >= 0" if rereads else "(behind >= 0) & (behind % tiles == 0)"
     with source.block(f"if {due}"):
         tile = _Tile(kernel, "behind", tiles, "evict_first")
         tile.load_early(finish)
@@ -101,17 +105,17 @@ def lagged(
         number = source.let(f"tl.arange(0, {slots})[None, :]", "slot")
         filled = tile.within(f"{number} < tiles")
         parts = {
-            spec.name: f'tl.load({slot(tile.block, k, number)}, {filled}, cache_modifier=".cg")'
-            for k, spec in enumerate(merge.inputs[-width:])
+            place: f'tl.load({slot(tile.block, k, number)}, {filled}, cache_modifier=".cg")'
+            for k, place in enumerate(places)
         }
         merged = tile.evaluate(merge, parts, [Part(slots, number, filled)])
-        given = {name: value for name, (value,) in zip(parts, merged, strict=True)}
-        tile.store(finish, tile.evaluate(finish, given))
+        given = {place: value for place, (value,) in zip(places, merged, strict=True)}
+        tile.store(finish.graph, tile.evaluate(finish, given))
     return kernel.step(grid.blocks * grid.tiles + lag)
 
 
 class _Kernel:
-    """A kernel's parameters. Operands are its graph's inputs, by name, and then its outputs."""
+    """A kernel's parameters. Operands are its graph's inputs, and then its outputs."""
 
     def __init__(self, operands: Sequence[Operand], grid: Grid, work: str) -> None:
         self.operands, self.grid = operands, grid
@@ -133,15 +137,15 @@ class _Kernel:
             for d, size in enumerate(grid.batch)
         ]
         # Vectors of equally many entries give all operands the same layout over threads.
-        vector = 16 // max(ITEMSIZE[o.spec.dtype] for o in operands if o.spec.kind == "full")
+        vector = 16 // max((ITEMSIZE[o.dtype] for o in operands if o.kind == "full"), default=1)
         self.names, self.along, self.batch = [], [], []
-        for i, (spec, place, along, batch) in enumerate(operands):
-            is_full = spec.kind == "full"
-            if spec.kind == "number":
-                type_ = TYPES["int64" if spec.dtype == "int64" else work]
+        for i, (dtype, kind, place, along, batch) in enumerate(operands):
+            is_full = kind == "full"
+            if kind == "number":
+                type_ = TYPES["int64" if dtype == "int64" else work]
             else:
-                type_ = "*" + TYPES[spec.dtype]
-            alignment = vector * ITEMSIZE[spec.dtype] if is_full else 1
+                type_ = "*" + TYPES[dtype]
+            alignment = vector * ITEMSIZE[dtype] if is_full else 1
             self.names.append(source.parameter(f"array{i}", type_, place, alignment))
             self.along.append(
                 source.integer(f"along{i}", along, fixed=along in (0, 1), hinted=is_full)
@@ -159,7 +163,7 @@ class _Kernel:
                     source.integer(
                         f"stride{i}_{d}",
                         stride,
-                        fixed=spec.kind == "number" or (d == len(batch) - 1 and stride in known),
+                        fixed=kind == "number" or (d == len(batch) - 1 and stride in known),
                         hinted=is_full and not grid.is_windowed,
                     )
                     for d, stride in enumerate(batch)
@@ -203,29 +207,32 @@ class _Tile:
         self.parts = self._windows() if kernel.grid.is_windowed else [self._part(kernel.length, "")]
 
     def evaluate(
-        self, graph: Graph, given: dict[str, str], parts: Sequence[Part] = ()
+        self, phase: Phase, given: dict[int, str], parts: Sequence[Part] = ()
     ) -> list[list[str]]:
+        """Each of the phase's inputs is in `given`, or else is the operand at its place."""
+
         def leaf(node: Node, part: int) -> str:
             if node.op == "length":
-                return f"tl.full([], {self._kernel.length}, tl.int64)"
-            return given.get(graph.inputs[node.value].name) or self._load(graph, node, part)
+                return f"tl.full([], {self._kernel.length}, tl.{node.dtype})"
+            place = phase.reads[node.value]
+            return given.get(place) or self._load(place, node, part)
 
-        return self._kernel.emitter.emit(graph, parts or self.parts, leaf)
+        return self._kernel.emitter.emit(phase.graph, parts or self.parts, leaf)
 
     def within(self, condition: str) -> str:
         has_lanes = self._kernel.grid.tiling.slices > 1
         return self._let(f"{self.present} & ({condition})" if has_lanes else condition, "inside")
 
-    def load_early(self, graph: Graph) -> None:
+    def load_early(self, phase: Phase) -> None:
         """Start the full loads, so that they overlap a wait."""
-        for node in ordered(graph.outputs):
+        for node in phase.graph.nodes:
             for part in range(len(self.parts)) if node.op == "input" and node.varies else ():
-                self._load(graph, node, part)
+                self._load(phase.reads[node.value], node, part)
 
     def store(self, graph: Graph, results: list[list[str]]) -> None:
         line, first = self._kernel.source.line, len(self._kernel.operands) - len(results)
         for i, (node, values) in enumerate(zip(graph.outputs, results, strict=True), first):
-            to = f".to(tl.{self._kernel.operands[i].spec.dtype})"
+            to = f".to(tl.{self._kernel.operands[i].dtype})"
             if not node.varies:
                 address = f"{self._slice_address(i)} + {self.number} * {self._kernel.along[i]}"
                 line(f"tl.store({address}, {values[0]}{to}, {self.present})")
@@ -233,10 +240,8 @@ class _Tile:
             for k, (value, part) in enumerate(zip(values, self.parts, strict=True)):
                 line(f"tl.store({self._address(i, k)}, {value}{to}, {part.inside}{self._eviction})")
 
-    def _load(self, graph: Graph, node: Node, part: int) -> str:
-        spec = graph.inputs[node.value]
-        i = [operand.spec for operand in self._kernel.operands].index(spec)
-        if spec.kind == "number":
+    def _load(self, i: int, node: Node, part: int) -> str:
+        if self._kernel.operands[i].kind == "number":
             return f"tl.full([], {self._kernel.names[i]}, tl.{node.dtype})"
         if (i, part) not in self._loaded:
             if node.varies:
@@ -245,8 +250,10 @@ class _Tile:
                 )
             else:
                 stored = f"tl.load({self._slice_address(i)}, {self.present})"
-            decoded = f"{stored} != 0" if node.dtype == "bool" else f"{stored}.to(tl.{node.dtype})"
-            self._loaded[i, part] = self._let(decoded, spec.name)
+            if self._kernel.operands[i].dtype == "bool":
+                stored = f"({stored} != 0)"
+            decoded = stored if node.dtype == "bool" else f"{stored}.to(tl.{node.dtype})"
+            self._loaded[i, part] = self._let(decoded, "read")
         return self._loaded[i, part]
 
     # An address is a 64-bit offset to the tile, plus narrow ones within it.

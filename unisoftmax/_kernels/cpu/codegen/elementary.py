@@ -1,6 +1,10 @@
-"""exp, expm1 and log1p on vectors, each within about one unit in the last place."""
+"""Exponentials and logarithms on vectors, each within about one unit in the last place.
 
-from math import inf, log, nan, sqrt
+A result that would be subnormal may be 0.
+"""
+
+import math
+from math import inf, nan
 from typing import NamedTuple
 
 from ..code import Value, bits
@@ -54,41 +58,70 @@ _FORMATS = {
 }
 
 
-def exp(x: Value) -> Value:
-    """A result that would be subnormal may be 0."""
+def magnitude(x: Value) -> Value:
+    return abs(x) if x.is_float else (x < 0).where(-x, x)
+
+
+def exp_up_to_one(x: Value) -> Value:
+    """For x <= 0."""
     scale, rest = _reduced(x)
     return scale.fma(rest, scale)
 
 
+def exp(x: Value) -> Value:
+    scale, rest, lift = _reduced_anywhere(x)
+    return scale.fma(rest, scale) * lift
+
+
 def expm1(x: Value) -> Value:
-    scale, rest = _reduced(x)
-    return scale.fma(rest, scale - 1)
+    scale, rest, lift = _reduced_anywhere(x)
+    return scale.fma(rest, scale - (lift > 1).where(x.like(0.5), 1.0)) * lift
+
+
+def log(x: Value) -> Value:
+    form = _format(x)
+    is_subnormal = x < 2.0 ** (1 - form.bias)
+    normal = is_subnormal.where(x * 2.0**form.mantissa, x)
+    return _log(normal, x.like(0.0), is_subnormal.where(x.like(form.mantissa), 0.0))
 
 
 def log1p(x: Value) -> Value:
-    form, whole = _format(x), x + 1
+    whole = x + 1
+    return _log(whole, (x - (whole - 1)) / whole, x.like(0.0))  # With what rounding 1 + x dropped.
+
+
+def _log(whole: Value, lost: Value, halvings: Value) -> Value:
+    """log(whole / 2^halvings) + lost."""
+    form, element = _format(whole), whole.element
     # whole = 2^k (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
-    one, low = x.like(1.0).view(), x.like(sqrt(0.5)).view()
+    one, low = whole.like(1.0).view(), whole.like(math.sqrt(0.5)).view()
     biased = (whole.view() + (one - low)) >> form.mantissa
-    f = (whole.view() - (biased << form.mantissa) + one).view(x.element) - 1
-    unit = x.like(2.0**form.mantissa)
-    k = (biased | unit.view()).view(x.element) - (2.0**form.mantissa + form.bias)
+    f = (whole.view() - (biased << form.mantissa) + one).view(element) - 1
+    unit = whole.like(2.0**form.mantissa)
+    k = (biased | unit.view()).view(element) - (2.0**form.mantissa + form.bias) - halvings
     # log(1 + f) = 2 atanh(s) = f - s (f - 2 s^2 P(s^2)), so that f itself is never rounded.
     s = f / (f + 2)
     square = s * s
-    lost = (x - (whole - 1)) / whole  # What rounding 1 + x dropped.
     small = (-s).fma((square * -2).fma(_polynomial(square, form.atanh_terms), f), lost)
     result = k.fma(form.log2_head, k.fma(form.log2_tail, small) + f)
-    special = whole.equals(0).where(x.like(-inf), (whole > 0).where(x, nan))
+    special = whole.equals(0).where(whole.like(-inf), (whole > 0).where(whole, nan))
     return ((whole > 0) & (whole < inf)).where(result, special)
+
+
+def _reduced_anywhere(x: Value) -> tuple[Value, Value, Value]:
+    """As `_reduced`, with a factor of 2 apart where 2^k might overflow before the result does."""
+    form, is_large = _format(x), x > 1
+    scale, rest = _reduced(x.at_most((form.bias + 1.25) * math.log(2)))
+    halved = (scale.view() - (1 << form.mantissa)).view(x.element)
+    return is_large.where(halved, scale), rest, is_large.where(x.like(2.0), 1.0)
 
 
 def _reduced(x: Value) -> tuple[Value, Value]:
     """2^k and expm1(r), where x = k log(2) + r. Far below zero 2^k is 0."""
     form = _format(x)
-    x = x.at_least(-form.bias * log(2))
+    x = x.at_least(-form.bias * math.log(2))
     rounder = 1.5 * 2.0**form.mantissa + form.bias  # Adding it leaves k's exponent field low down.
-    rounded = x.fma(1 / log(2), rounder)
+    rounded = x.fma(1 / math.log(2), rounder)
     k = rounded - rounder
     r = k.fma(-form.log2_tail, k.fma(-form.log2_head, x))
     scale = (rounded.view() << form.mantissa).view(x.element)

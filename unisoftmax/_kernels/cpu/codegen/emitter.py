@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from math import inf
 
 from ...._graph.nodes import Node, ordered
+from ...._graph.operations import OPERATIONS
 from ..code import BOOL, TYPES, Code, Value, vector
 from . import elementary
 
-IDENTITY = {"max": -inf, "sum": 0.0}
-STATE_SIZE = {"max": 1, "sum": 3}  # Vectors in a running reduction; see `started`.
+IDENTITY = {"max": -inf, "peak": -inf, "sum": 0.0}
+STATE_SIZE = {"max": 1, "peak": 1, "sum": 3}  # Vectors in a running reduction; see `started`.
 
 _OPERATIONS: dict[str, Callable[..., Value]] = {
     "add": operator.add,
@@ -24,10 +25,16 @@ _OPERATIONS: dict[str, Callable[..., Value]] = {
     "logical_or": operator.or_,
     "logical_not": operator.invert,
     "where": Value.where,
+    "abs": elementary.magnitude,
+    "sqrt": lambda x: x.code.intrinsic("sqrt", x),
     "exp": elementary.exp,
     "expm1": elementary.expm1,
+    "log": elementary.log,
     "log1p": elementary.log1p,
+    "gap": operator.sub,  # A kernel reads the same bits in every pass.
+    "spread": lambda value: value,
 }
+LACKING = frozenset(OPERATIONS) - {*_OPERATIONS, "astype"}
 
 
 def evaluate(
@@ -44,6 +51,8 @@ def evaluate(
             values[node] = code.constant(node.value, vector(TYPES[node.dtype], lanes))
         elif node.op == "astype":
             values[node] = args[0].to(TYPES[node.dtype], signed=args[0].element != BOOL)
+        elif node.op == "exp" and node.args[0].sign < 0:
+            values[node] = elementary.exp_up_to_one(*args)
         elif node.op in _OPERATIONS:
             values[node] = _OPERATIONS[node.op](*args)
         else:
@@ -55,8 +64,8 @@ def combined(op: str, terms: Sequence[Value]) -> Value:
     """Reduce a few vectors lane by lane, as a tree."""
     if op == "sum":
         return _tree(operator.add, terms)
-    if len(terms) == 1:
-        return terms[0]
+    if op == "peak" or len(terms) == 1:
+        return _tree(Value.at_least, terms)
     # The fast maximum drops NaN. One comparison finds it in two vectors, and all ones is a NaN.
     pairs = zip(terms[::2], [*terms[1::2], terms[-1]], strict=False)
     holds_nan = _tree(operator.or_, [a.unordered(b) for a, b in pairs])
@@ -66,11 +75,14 @@ def combined(op: str, terms: Sequence[Value]) -> Value:
 
 def started(op: str, first: Value) -> list[Value]:
     """The state of a running reduction: a maximum, or a sum, its error and its plain sum."""
-    return [first] if op == "max" else [first, first.like(0.0), first]
+    return [first, first.like(0.0), first] if op == "sum" else [first]
 
 
 def accumulate(op: str, state: list[Value], terms: Sequence[Value]) -> None:
     part = combined(op, terms)
+    if op == "peak":
+        state[0] = state[0].at_least(part)
+        return
     if op == "max":
         # `at_least` keeps a NaN only on its left, so a new one is found apart.
         peak = state[0].at_least(part).view()
@@ -83,7 +95,7 @@ def accumulate(op: str, state: list[Value], terms: Sequence[Value]) -> None:
 
 
 def finished(op: str, state: Sequence[Value]) -> Value:
-    if op == "max":
+    if op != "sum":
         return state[0]
     total, _, plain = state  # After an infinite term the error is NaN, and the plain sum is right.
     return (abs(total) < inf).where(total, plain)

@@ -5,7 +5,7 @@ A kernel does items [first, last) of a job:
 The plan is a table of integers fixed by the shapes and strides, so no kernel depends on them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ...._graph.nodes import Graph, Node
@@ -40,7 +40,7 @@ class Variant(NamedTuple):
     """All that a kernel's code depends on."""
 
     graph: Graph
-    results: tuple[str, ...]
+    dtypes: tuple[str, ...]  # In which the inputs and then the outputs are stored.
     case: Case
     spacings: tuple[Spacing, ...]
     length: int  # Of short slices; otherwise 0.
@@ -55,12 +55,12 @@ def lanes_of(graph: Graph, target: Target, short_length: int = 0) -> int:
     return min(32, vectors * target.vector_bits // bits(TYPES[graph.work]))
 
 
-class Kernel:
+class KernelWriter:
     def __init__(self, module: Any, variant: Variant) -> None:
         self.variant, self.graph = variant, variant.graph
         self.schedule = schedule(self.graph)
         self.lanes = lanes_of(self.graph, variant.target, variant.length)
-        self.dtypes = [*(spec.dtype for spec in self.graph.inputs), *variant.results]
+        self.dtypes = variant.dtypes
         self.code = code = Code(
             module, "kernel", VOID, [ADDRESS, ADDRESS, I64, I64, ADDRESS, ADDRESS]
         )
@@ -75,8 +75,10 @@ class Kernel:
     def field(self, name: str) -> Value:
         return self._fields[name]
 
-    def output_index(self, node: Node) -> int:
-        return len(self.graph.inputs) + self.graph.outputs.index(node)
+    def outputs(self, nodes: Container[Node]) -> list[tuple[int, Node]]:
+        """Those of the outputs that are among `nodes`, each with its place among the operands."""
+        numbered = enumerate(self.graph.outputs, len(self.graph.inputs))
+        return [(i, node) for i, node in numbered if node in nodes]
 
     def locate(self, block: Value) -> tuple[list[Value], Value]:
         """Each operand's address at a block's first slice, and the number of slices in it."""
@@ -98,10 +100,10 @@ class Kernel:
     def per_slice_leaf(self, node: Node, bases: list[Value], slices: Sequence[Value]) -> Value:
         """A value that is not read along the slice, for the slices that these offsets pick."""
         if node.op == "length":
-            return self.field("length").splat(len(slices))
+            return self.field("length").to(TYPES[node.dtype]).splat(len(slices))
         i = node.value
         if self.graph.inputs[i].kind == "number":
-            stored = I64 if node.dtype == "int64" else F64
+            stored = I64 if self.dtypes[i] == "int64" else F64
             number = self.code.load(self._operands.offset(8 * i), stored)
             return number.to(TYPES[node.dtype]).splat(len(slices))
         addresses = [bases[i].offset(index * self.across[i]) for index in slices]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ...._graph.nodes import Node, ordered
 from ..code import BOOL, TYPES, Type, Value, bits, vector
 from . import emitter, storage
-from .kernel import Kernel, Variant
+from .kernel import KernelWriter, Variant
 from .schedule import Pass
 from .storage import STORED
 
@@ -35,7 +35,7 @@ class Entries(NamedTuple):
             write()
 
 
-class Passes(Kernel, ABC):
+class Passes(KernelWriter, ABC):
     def __init__(self, module: Any, variant: Variant) -> None:
         super().__init__(module, variant)
         passes = self.schedule.passes
@@ -145,8 +145,7 @@ class Passes(Kernel, ABC):
             values[self.parked] = code.load(parking, vector(self.work, lanes))
         results = emitter.evaluate(code, lanes, step.roots, values, leaf)
         writes: list[Callable[[], None]] = []
-        for node in step.stored:
-            i = self.output_index(node)
+        for i, node in self.outputs(step.stored):
             stored = self.encode(i, values[node])
             writes.append(partial(storage.write, addresses[i], strides[i], spacings[i], stored))
         if self.parked in self.swept(step):

@@ -45,7 +45,7 @@ def schedule(graph: Graph) -> Schedule:
     for depth, step in enumerate(passes):
         later = [root for following in passes[depth + 1 :] for root in following.roots]
         for node in ordered(step.roots, per_slice):
-            if node.op == "exp" and node in ordered(later, per_slice):
+            if node.op == "exp" and node.dtype == graph.work and node in ordered(later, per_slice):
                 rest = ordered(later, per_slice | {node})
                 rereads = any(n.op == "input" and n.dtype == graph.work for n in rest)
                 return Schedule(passes, node, rereads)

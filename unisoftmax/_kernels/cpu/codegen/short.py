@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...._graph.nodes import Node, ordered
 from ..code import TYPES, Value, bits, vector
 from . import emitter, storage
-from .kernel import Kernel
+from .kernel import KernelWriter
 from .storage import STORED
 
 
@@ -19,7 +19,7 @@ class _Group(NamedTuple):
     slices: list[Value]  # Which one each lane stands for.
 
 
-class ShortSlices(Kernel):
+class ShortSlices(KernelWriter):
     def emit(self) -> None:
         code, lanes = self.code, self.lanes
         with code.range(self.first, self.last) as block:
@@ -73,9 +73,10 @@ class ShortSlices(Kernel):
                 emitter.evaluate(code, self.lanes, step.roots, values, partial(leaf, position))
             for node in step.reductions:
                 per_slice[node] = emitter.combined(node.op, [v[node.args[0]] for v in entries])
+        outputs = [node for node in self.graph.outputs if not node.varies]
+        emitter.evaluate(code, self.lanes, outputs, per_slice, partial(leaf, 0))
         self.store_per_slice(per_slice, bases, slices)
-        for node in self.schedule.passes[-1].stored:
-            i = self.output_index(node)
+        for i, node in self.outputs(self.schedule.passes[-1].stored):
             self._store(i, group, [self.encode(i, values[node]) for values in entries])
 
     def _load(self, i: int, group: _Group) -> list[Value]:

@@ -46,7 +46,7 @@ def scatter(addresses: Sequence[Value], stored: Value) -> None:
 
 def decode(stored: Value, dtype: str, wanted: str, has_half: bool) -> Value:
     if dtype == "bool":
-        return stored.differs(0)
+        return stored.differs(0).to(TYPES[wanted], signed=False)
     if dtype == "bfloat16":
         stored = (stored.to(I32, signed=False) << 16).view(F32)
     elif dtype == "float16":

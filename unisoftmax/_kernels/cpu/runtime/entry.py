@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
+from ... import Unavailable
 from ..code import ADDRESS, F64, I32, I64, VOID, Code, Value
 from ..target import Target, host, immortal, load
 from . import native, pool
 
 # How each argument of a call becomes the 64 bits of an operand. Any higher code is the
 # address of a Python function that gives an array's address.
-ABSENT, INTEGER, FLOAT, BUFFER = range(4)
+INTEGER, FLOAT, BUFFER = range(3)
 _MAX_ARGUMENTS = 32
 
 
@@ -25,26 +26,27 @@ class Job(NamedTuple):
     items: int
     grain: int  # The fewest items claimed at a time.
     stage_items: int  # An item waits for all those of earlier stages.
-    threads: int
+    threads: int  # That take part.
+    team: int  # OpenMP's threads, of which the rest stay idle. Asked for fewer, it would end them.
     openmp: int  # The address of GOMP_parallel, to run on that team; 0 for our own pool.
     private_bytes: int
     shared_bytes: int
     releases_gil: bool
 
 
-def argument_codes(
-    kinds: Sequence[type | None], address_of: Callable[[Any], int] | None
-) -> list[int]:
+def argument_codes(kinds: Sequence[type], address_of: Callable[[Any], int] | None) -> list[int]:
+    if len(kinds) > _MAX_ARGUMENTS:
+        raise Unavailable(f"a kernel takes at most {_MAX_ARGUMENTS} operands")
     array_code = BUFFER if address_of is None else id(immortal(address_of))
-    codes: dict[type | None, int] = {None: ABSENT, int: INTEGER, float: FLOAT, object: array_code}
+    codes: dict[type, int] = {int: INTEGER, float: FLOAT, object: array_code}
     return [codes[kind] for kind in kinds]
 
 
-def bind(job: Job, arguments: Sequence[int], plan: Sequence[int]) -> Callable[..., None]:
+def bind(job: Job, plan: Sequence[int], arguments: Sequence[int]) -> Callable[..., None]:
     """A function that runs the job on operands passed as `arguments` describes."""
-    padded = [*arguments, *[ABSENT] * (_MAX_ARGUMENTS - len(arguments))]
+    padded = [*arguments, *[0] * (_MAX_ARGUMENTS - len(arguments))]
     table = array("q", [*job, *padded, *plan]).tobytes()
-    function: Callable[..., None] = _new_builtin(ctypes.byref(_entry()), table, None)
+    function: Callable[..., None] = _new_builtin(ctypes.byref(method()), table, None)
     return function
 
 
@@ -64,7 +66,7 @@ _new_builtin = ctypes.PYFUNCTYPE(
 
 
 @cache
-def _entry() -> Any:
+def method() -> Any:
     address = load(lambda module: emit(module, host()), "entry", host())
     return immortal(_MethodDefinition(b"kernel", address, _METH_FASTCALL, None))
 
@@ -99,7 +101,7 @@ def emit(module: Any, target: Target) -> None:
     with code.when(job["releases_gil"].differs(0)):
         thread = native.python(code, "PyEval_SaveThread", I64)
         with code.when(job["openmp"].differs(0)):
-            threads, flags = job["threads"].to(I32), code.constant(0, I32)
+            threads, flags = job["team"].to(I32), code.constant(0, I32)
             code.call(job["openmp"], VOID, work.address, state, threads, flags)
         with (
             code.when(job["openmp"].equals(0)),
@@ -119,31 +121,28 @@ def _read_job(table: Value) -> dict[str, Value]:
 def _read_operands(
     code: Code, table: Value, args: Value, count: Value, first: Value, view: Value
 ) -> None:
-    operand = [first]
-    with code.range(0, count, 1, operand) as i:
+    with code.range(0, count) as i:
+        operand = first.offset(i * 8)
         kind, arg = (
             code.load(table.offset((i + len(Job._fields)) * 8)),
             code.load(args.offset(i * 8)),
         )
         with code.when(kind.equals(INTEGER)):
-            code.store(operand[0], native.python(code, "PyLong_AsUnsignedLongLongMask", I64, arg))
+            code.store(operand, native.python(code, "PyLong_AsUnsignedLongLongMask", I64, arg))
         with code.when(kind.equals(FLOAT)):
-            code.store(operand[0], native.python(code, "PyFloat_AsDouble", F64, arg))
+            code.store(operand, native.python(code, "PyFloat_AsDouble", F64, arg))
         with code.when(kind.equals(BUFFER)):
             flags = code.constant(_PYBUF_STRIDES, I32)
             with code.when(native.python(code, "PyObject_GetBuffer", I32, arg, view, flags) < 0):
                 code.give(code.integer(0))
-            code.store(operand[0], code.load(view))
+            code.store(operand, code.load(view))
             native.python(code, "PyBuffer_Release", VOID, view)  # The caller keeps it alive.
         with code.when(kind > BUFFER):
             address = native.python(code, "PyObject_CallOneArg", I64, kind, arg)
             with code.when(address.equals(0)):
                 code.give(address)
-            code.store(
-                operand[0], native.python(code, "PyLong_AsUnsignedLongLongMask", I64, address)
-            )
+            code.store(operand, native.python(code, "PyLong_AsUnsignedLongLongMask", I64, address))
             native.python(code, "Py_DecRef", VOID, address)
-        operand[0] = operand[0].offset(kind.equals(ABSENT).where(0, 8))
 
 
 def _emit_work(module: Any, target: Target) -> Code:
@@ -154,6 +153,8 @@ def _emit_work(module: Any, target: Target) -> Code:
     job, plan = _read_job(table), table.offset(8 * (len(Job._fields) + _MAX_ARGUMENTS))
     shared = code.load(state.offset(_SCRATCH), ADDRESS)
     seat = code.update("add", state.offset(_SEATS), 1)
+    with code.when(seat >= job["threads"]):
+        code.give()
     private = shared.offset(job["shared_bytes"] + seat * job["private_bytes"])
     with _float_mode(code, target), code.repeat() as only_while:
         # Large shares first: threads that work side by side fight over lines and huge pages.

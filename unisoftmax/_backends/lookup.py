@@ -1,0 +1,50 @@
+"""Whose array is this? A library's back end is imported when one of its arrays first arrives."""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from .. import _loading
+from .base import Backend
+from .numpy import NUMPY
+from .portable import Evaluator
+
+# For each library's module: ours, and the test for its arrays.
+_LIBRARIES: dict[str, tuple[str, Callable[[Any, Any], bool]]] = {
+    "torch": (".torch.backend", lambda torch, value: isinstance(value, torch.Tensor)),
+    "jax": (".jax.backend", lambda jax, value: isinstance(value, jax.Array | jax.core.Tracer)),
+    "cupy": (".cupy", lambda cupy, value: isinstance(value, cupy.ndarray)),
+    "dask.array": (".dask.backend", lambda dask, value: isinstance(value, dask.Array)),
+    "tensorflow": (".tensorflow.backend", lambda tf, value: tf.is_tensor(value)),
+}
+_by_type: dict[type, Backend] = {}
+
+
+def backend_of(value: Any) -> Backend:
+    kind = type(value)
+    return _by_type.get(kind) or _by_type.setdefault(kind, _detected(value))
+
+
+def _detected(value: Any) -> Backend:
+    if isinstance(value, np.ndarray | np.generic | list | tuple | range | Number):
+        return NUMPY
+    for name, (ours, owns) in _LIBRARIES.items():
+        if (library := sys.modules.get(name)) and owns(library, value):
+            backend: Backend = _loading.module(ours, __package__).BACKEND
+            return backend
+    if hasattr(value, "__array_namespace__") and not hasattr(value, "todense"):
+        return _generic(value.__array_namespace__())
+    kind = type(value)
+    raise TypeError(
+        f"cannot work on {kind.__module__}.{kind.__qualname__}: expected a dense array of NumPy, "
+        "PyTorch, JAX, CuPy, Dask, TensorFlow or an array-API library, or a list of numbers"
+    )
+
+
+@cache
+def _generic(xp: Any) -> Backend:
+    return Backend(xp.__name__, Evaluator(xp))

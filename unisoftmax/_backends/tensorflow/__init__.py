@@ -1,0 +1,1 @@
+"""TensorFlow tensors and variables."""

@@ -1,0 +1,122 @@
+"""PyTorch's ways to differentiate a task. Each runs the tasks of `_graph/derivatives.py`.
+
+`torch.library.custom_op` is not among them: it silently gives zero derivatives in forward mode.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import torch
+
+from ..._graph import derivatives
+from ..._graph.derivatives import Places, Run
+from ..._graph.task import Task
+from ..._switch import portable
+from ..._types import Array
+
+# A recorded program keeps this many of our derivatives. Each more would triple its operations.
+_RECORDED_ORDER = 2
+
+
+class Rule(NamedTuple):
+    task: Task
+    forward: Callable[..., Sequence[Array]]  # It records nothing.
+    run: Run  # For the derivatives, which may be differentiated in their turn.
+    is_portable: bool
+
+
+class Call(torch.autograd.Function):
+    """In the old style, since `setup_context` costs 11 microseconds a call."""
+
+    @staticmethod
+    def forward(ctx: Any, rule: Rule, wanted: Places, saves: Places, *operands: Array) -> Any:
+        results = tuple(rule.forward(*operands))
+        _save(ctx, rule, wanted, saves, (*operands, *results))
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Array) -> tuple[Array, ...]:
+        return None, None, None, *_gradients(ctx, grads)
+
+
+class TransformedCall(torch.autograd.Function):
+    """For `torch.func` and forward mode.
+
+    Each rule is one more call and nothing else, since outer levels of forward mode would not see a
+    plain operation in `jvp`.
+    """
+
+    @staticmethod
+    def forward(rule: Callable[[], Rule], *operands: Array) -> Any:
+        return tuple(rule().forward(*operands))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Sequence[Any], results: Sequence[Array]) -> None:
+        rule, values = inputs[0](), (*inputs[1:], *results)
+        wanted = tuple(i for i, needs in enumerate(ctx.needs_input_grad[1:]) if needs)
+        _save(ctx, rule, wanted, derivatives.to_save(rule.task, wanted), values)
+        ctx.set_materialize_grads(False)
+        ctx.save_for_forward(*(v if isinstance(v, torch.Tensor) else None for v in values))
+        ctx.every_number = [None if isinstance(v, torch.Tensor) else v for v in values]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Array) -> tuple[Array, ...]:
+        return None, *_gradients(ctx, grads)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Array) -> tuple[Array, ...]:
+        task = ctx.rule.task
+        moving = tuple(i for i in derivatives.float_inputs(task) if tangents[i] is not None)
+        pairs = zip(ctx.saved_tensors, ctx.every_number, strict=True)
+        values = [number if tensor is None else tensor for tensor, number in pairs]
+        step = derivatives.tangent(task, moving)
+        return tuple(ctx.rule.run(step.task, step.pick([*values, *tangents])))
+
+    @staticmethod
+    def vmap(_: Any, dims: Sequence[Any], rule: Callable[[], Rule], *operands: Array) -> Any:
+        task, dims = rule().task, dims[1:]
+        moved = [v if d is None else v.movedim(d, 0) for v, d in zip(operands, dims, strict=True)]
+        results = rule().run(task.batched([d is not None for d in dims]), moved)
+        return tuple(results), (0,) * len(results)
+
+
+def without_views(run: Callable[..., Sequence[Array]], *operands: Array) -> list[Array]:
+    """A subclass makes every result a view, and a Function's view may not be changed in place."""
+    return [result if result._base is None else result.clone() for result in run(*operands)]
+
+
+def recorded(
+    evaluate: Callable[[Task], Callable[..., Sequence[Array]]], task: Task, *operands: Array
+) -> Sequence[Array]:
+    """In PyTorch's operations alone, yet with our derivatives; see `derivatives.taylor`."""
+    is_tensor = [isinstance(value, torch.Tensor) for value in operands]
+    moving = tuple(i for i in derivatives.float_inputs(task) if is_tensor[i])
+    fixed = [v.detach() if tensor else v for v, tensor in zip(operands, is_tensor, strict=True)]
+    steps = []
+    for i in moving:
+        finite = torch.where(fixed[i].isfinite(), operands[i], 0.0)
+        zero = finite - finite.detach()
+        # The power is 0 too, and makes any higher derivative NaN instead of wrong.
+        steps.append(zero + zero ** (_RECORDED_ORDER + 0.5))
+    return evaluate(derivatives.taylor(task, moving, _RECORDED_ORDER))(*fixed, *steps)
+
+
+def _save(ctx: Any, rule: Rule, wanted: Places, saves: Places, values: Sequence[Array]) -> None:
+    ctx.rule, ctx.wanted, ctx.numbers, ctx.places = rule, wanted, {}, []
+    for place in saves:
+        if isinstance(values[place], torch.Tensor):
+            ctx.places.append(place)
+        else:
+            ctx.numbers[place] = values[place]
+    ctx.save_for_backward(*[values[place] for place in ctx.places])
+    if len(rule.task.outputs) > 1:
+        ctx.set_materialize_grads(False)
+
+
+def _gradients(ctx: Any, grads: Sequence[Array]) -> list[Array]:
+    rule, saved = ctx.rule, dict(zip(ctx.places, ctx.saved_tensors, strict=True)) | ctx.numbers
+    # It may run on another thread, or after `portable()` has ended: it follows its forward.
+    with portable() if rule.is_portable else nullcontext():
+        found = derivatives.gradients(rule.run, rule.task, ctx.wanted, saved, grads)
+    return [found.get(place) for place in range(len(rule.task.inputs))]

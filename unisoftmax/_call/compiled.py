@@ -1,0 +1,85 @@
+"""Under torch.compile, a whole call is one node, which the compiler's back end traces through.
+
+So Dynamo never reads our code: it would guard on our caches, and it loses the double backward of
+an autograd.Function. Importing this module imports Dynamo, so it waits until something is compiled.
+"""
+
+from collections.abc import Callable
+from math import inf
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx.experimental.symbolic_shapes import has_static_value
+
+from .._backends.torch.compiled import backend_in_graph, is_plain_cpu
+from .._functions.definition import Definition
+from .._functions.roles import IgnoredLabel, Role, Temperature
+from .axes import UNSET, Axes
+
+# A node's arguments are tensors and constants, so other objects wait here under their identity.
+_objects: dict[int, Any] = {}
+
+
+def in_graph(
+    run: Callable[..., Any],
+    call: Callable[..., Any],
+    definition: Definition,
+    given: tuple[Any, ...],
+    axis: Axes,
+    dtype: Any,
+    keepdims: bool,
+) -> Any:
+    """`run` takes a back end and then the arguments of `call`, which is for other arrays."""
+    if not isinstance(given[0], torch.Tensor):
+        return torch.compiler.disable(call)(definition, given, axis, UNSET, dtype, keepdims)
+    operands = [
+        _traceable(role, value, given[0])
+        for role, value in zip(definition.roles.values(), given, strict=False)
+    ]
+    out = given[len(operands) :]
+    dtype = dtype if dtype is None or isinstance(dtype, torch.dtype | str) else _name(dtype)
+    arguments = (_kept(definition), [*operands, *out], axis, dtype, keepdims)
+    result = _call_node(_kept(run), is_plain_cpu(operands), *arguments)
+    return out[0] if out and out[0] is not None else result
+
+
+def unary_in_graph(run: Callable[..., Any], call: Callable[..., Any], array: Any) -> Any:
+    if not isinstance(array, torch.Tensor):
+        return torch.compiler.disable(call)(array)
+    return _unary_node(_kept(run), is_plain_cpu([array]), array)
+
+
+@torch.compiler.allow_in_graph
+def _call_node(run: int, takes_kernels: bool, definition: int, *arguments: Any) -> Any:
+    return _objects[run](backend_in_graph(takes_kernels), _objects[definition], *arguments)
+
+
+@torch.compiler.allow_in_graph
+def _unary_node(run: int, takes_kernels: bool, array: Any) -> Any:
+    return _objects[run](backend_in_graph(takes_kernels), array)
+
+
+@torch.compiler.assume_constant_result
+def _kept(value: Any) -> int:
+    _objects[id(value)] = value
+    return id(value)
+
+
+@torch.compiler.assume_constant_result
+def _name(dtype: Any) -> str:
+    return str(np.dtype(dtype).name)
+
+
+def _traceable(role: Role, value: Any, first: Any) -> Any:
+    if value is None or isinstance(value, torch.Tensor):
+        return value
+    if isinstance(role, IgnoredLabel):
+        return value if isinstance(value, int | float) else int(value)
+    if not isinstance(value, int | float):
+        return torch.as_tensor(np.asarray(value), device=first.device)
+    if has_static_value(value) or (isinstance(role, Temperature) and not 0 < value < inf):
+        return value
+    # A number that changes between calls is a symbol, and stays one only through arithmetic.
+    dtype = torch.float64 if first.is_cpu or first.is_cuda else torch.float32
+    return torch.ones((), dtype=dtype, device=first.device) * value

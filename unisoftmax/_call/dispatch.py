@@ -1,0 +1,89 @@
+"""Run a public call. One whose signature has been seen before skips every check."""
+
+import sys
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any
+
+from .._backends.base import Backend, Memo
+from .._backends.lookup import backend_of
+from .._functions.definition import Definition
+from .._switch import switched_off
+from . import out as out_argument
+from .axes import LAST, UNSET, Axes, chosen
+from .operands import CheckedCall
+
+_seen = Memo()
+
+
+def call(
+    definition: Definition,
+    given: tuple[Any, ...],
+    axis: Any,
+    dim: Any,
+    dtype: Any,
+    keepdims: bool = False,
+) -> Any:
+    """`given` has an argument for each of the definition's roles, and may end with `out`."""
+    axis = -1 if axis is LAST and dim is UNSET else chosen(axis, dim)
+    if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+        from .compiled import in_graph
+
+        return in_graph(first_call, call, definition, given, axis, dtype, keepdims)
+    backend, key = backend_of(given[0]), None
+    if (signature := backend.signature(given)) is not None:
+        key = (definition, signature, axis, dtype, keepdims, switched_off())
+        if (known := _seen.get(key)) is not None:
+            run, operands_of = known
+            results = run(*operands_of(given))
+            return results[0] if len(results) == 1 else results
+    return first_call(backend, definition, given, axis, dtype, keepdims, key)
+
+
+def first_call(
+    backend: Backend,
+    definition: Definition,
+    given: Sequence[Any],
+    axis: Axes,
+    dtype: Any,
+    keepdims: bool,
+    key: Any = None,
+) -> Any:
+    """Check the call and make it. Its runner is remembered under `key`, if there is one."""
+    out = given[-1] if len(given) > len(definition.roles) else None
+    checked = CheckedCall(backend, definition, given, axis, dtype, keepdims, out is None)
+    operands, names = checked.operands, [port.name for port in checked.task.inputs]
+    if out is None:
+        runner = backend.runner(checked.task, operands)
+    else:
+        runner, adopted = out_argument.writing(checked, out)
+        operands, names = (*operands, adopted), [*names, "out"]
+    places = _places([*definition.roles, "out"], given, names, operands)
+    # The type that integers give is a setting of the library's, which no signature holds.
+    if key and places and (dtype or checked.beside.first.dtype.startswith(("float", "bfloat"))):
+        _seen.keep(key, (runner.run, _picker(places)))
+    results = runner.run(*operands)
+    if definition.logits and backend.wants_logits():
+        logits = first_call(backend, definition.logits, given, axis, dtype, keepdims)
+        backend.attach_logits(results[0], logits)
+    return out if out is not None else results[0] if len(results) == 1 else tuple(results)
+
+
+def _places(
+    parameters: Sequence[str], given: Sequence[Any], names: Sequence[str], operands: Sequence[Any]
+) -> list[int] | None:
+    """Where each operand is among the arguments; None if one had to be converted."""
+    places = [parameters.index(name) for name in names if name in parameters]
+    is_unchanged = len(places) == len(operands) and all(
+        given[place] is operand for place, operand in zip(places, operands, strict=True)
+    )
+    return places if is_unchanged else None
+
+
+def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    # With one place, `itemgetter` would give the item and not a tuple.
+    return itemgetter(*places) if len(places) > 1 else itemgetter(slice(places[0], places[0] + 1))
+
+
+# tf.function would rewrite the source of this and of all that it calls.
+call.autograph_info__ = None  # type: ignore[attr-defined]

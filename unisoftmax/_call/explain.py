@@ -1,0 +1,55 @@
+"""Say which path a call would take."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._backends.lookup import backend_of
+from .._functions.jacobian import diagonal
+from . import jacobian
+from . import out as out_argument
+from .axes import chosen
+from .operands import CheckedCall
+
+
+class Explanation(NamedTuple):
+    """The path that a call would take: whether a generated kernel runs, and which or why not."""
+
+    function: str
+    backend: str
+    fused: bool
+    reason: str
+
+    def __str__(self) -> str:
+        path = "fused" if self.fused else "portable"
+        return f"{self.function} on {self.backend}: {path} ({self.reason})"
+
+
+def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+    """Say which path ``function(*args, **kwargs)`` would take, without making the call.
+
+    Bad arguments raise as they would in the call. A kernel that the call needs is compiled now.
+
+    Examples
+    --------
+    >>> from unisoftmax import explain, softmax
+    >>> explain(softmax, [[1.0, 2.0], [3.0, 4.0]], axis=0).backend
+    'NumPy'
+    """
+    if (definition := getattr(function, "definition", None)) is None:
+        raise TypeError(f"explain takes one of unisoftmax's array functions, not {function!r}")
+    bound = inspect.signature(function).bind(*args, **kwargs)
+    bound.apply_defaults()
+    named = bound.arguments
+    given, out = [named[name] for name in definition.roles], named.get("out")
+    backend = backend_of(given[0])
+    if definition is diagonal:
+        runner = backend.explained(*jacobian.last_step(backend, *given))
+    else:
+        options = chosen(named["axis"], named["dim"]), named["dtype"], named.get("keepdims", False)
+        call = CheckedCall(backend, definition, given, *options, may_widen=out is None)
+        if out is None:
+            runner = backend.explained(call.task, call.operands)
+        else:
+            runner, _ = out_argument.writing(call, out)
+    return Explanation(function.__name__, backend.name, runner.fused, runner.reason)

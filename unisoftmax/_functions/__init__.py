@@ -1,0 +1,1 @@
+"""All the mathematics: a file for each function, with its definition, formula and backward."""

@@ -1,0 +1,63 @@
+"""softmax, and its backward."""
+
+from .._graph.recorder import Along
+from .._types import Array, Namespace
+from .definition import define
+from .log_softmax import log_softmax
+from .roles import Full, Gradient, Logits, Mask, Temperature, Values
+from .steps import APART, DOMINANT, inverse, masked, shifted, to_temperature
+from .temperature import times
+
+
+def _logits(
+    xp: Namespace, along: Along, x: Array, mask: Array = None, temperature: Array = None
+) -> Array:
+    return x if mask is temperature is None else log_softmax(xp, along, x, mask, temperature)
+
+
+@define(
+    x=Logits(),
+    mask=Mask(),
+    temperature=Temperature(),
+    gives=[Full()],
+    widens="on accelerators",
+    logits=_logits,
+)
+def softmax(
+    xp: Namespace, along: Along, x: Array, mask: Array = None, temperature: Array = None
+) -> Array:
+    s = shifted(xp, along, masked(xp, x, mask), temperature)
+    return s.e * inverse(xp, s.total())
+
+
+@softmax.gradient_to("x")
+@define(y=Values(hidden_as=0), grad=Gradient(), temperature=Temperature(), gives=[Full()])
+def softmax_backward(
+    xp: Namespace, along: Along, y: Array, grad: Array, temperature: Array = None
+) -> Array:
+    """y (g - sum(y g)) / T."""
+    dead, big = y == 0, y > DOMINANT
+    g = xp.where(dead, 0.0, grad)  # What arrives at a masked entry is ignored, even inf.
+    # A small temperature acts first and a large one last, so that nothing underflows too early.
+    gain, rest = (None, None) if temperature is None else temperature.in_two(xp)
+    weight = times(y, gain)
+    # At a dominant entry, g - sum(y g) is the sum of y_j (g - g_j) over the others.
+    others = xp.where(y > APART, 0.0, weight)
+    centred = xp.where(big, g * along.sum(others) - along.sum(g * others), g - along.sum(g * y))
+    result = xp.where(dead, 0.0, (y if gain is None else xp.where(big, y, weight)) * centred)
+    return result if rest is None else result / rest
+
+
+@softmax.gradient_to("temperature")
+def _to_temperature(
+    xp: Namespace,
+    along: Along,
+    x: Array,
+    y: Array,
+    grad: Array,
+    temperature: Array,
+    mask: Array = None,
+) -> Array:
+    d = shifted(xp, along, masked(xp, x, mask), temperature).d
+    x_grad = softmax_backward(xp, along, y, grad, temperature)
+    return to_temperature(xp, along, x_grad, d, temperature)
