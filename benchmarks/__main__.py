@@ -17,7 +17,7 @@ SUITES = [
     "jax",
     "compiled",
 ]
-COSTS = ["start", "memory", "scaling", "shapes", "model"]
+COSTS = ["start", "lengths", "memory", "scaling", "shapes", "model", "steps"]
 
 
 def main() -> None:

@@ -36,6 +36,7 @@ LAYOUTS = [
     Case((1, 2**24)),
 ]
 TINY = [Case((4, 10))]
+SMALL = [*TINY, Case((32, 100)), Case((16, 1000)), Case((128, 256))]
 
 GPU_GRID = [
     *(

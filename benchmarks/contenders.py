@@ -1,6 +1,5 @@
 """A workload made ready to time in each library, with its arrays already there."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
@@ -12,8 +11,9 @@ import scipy.special
 
 import unisoftmax as us
 
+from . import runtimes
 from .cases import Case
-from .workloads import TEMPERATURE, WORKLOADS, host_arrays
+from .workloads import WORKLOADS, host_arrays, pulled_back
 
 Call = Callable[[], Any]
 OURS = "ours"  # Contenders whose names start so.
@@ -77,7 +77,13 @@ class Contest:
             return self._jitted(
                 jax.value_and_grad(lambda x, t: us.cross_entropy(x, t, self.axis).sum())
             )
+        if self.name == "softmax_with_gradient":
+            return self._jitted(partial(pulled_back, jax, partial(us.softmax, axis=self.axis)))
         return self._jitted(partial(self.job.ours, self.axis))
+
+    def ours_jax_formula(self) -> Call:
+        """What other devices run, here on the CPU."""
+        return us.portable()(self.ours_jax())
 
     def jax(self) -> Call:
         import jax
@@ -105,39 +111,14 @@ class Contest:
         return partial(self.job.floor, None, *self._tensors())
 
     def onnx(self) -> Call | None:
-        import onnxruntime
-        from onnx import helper, numpy_helper
-
         if not self.job.onnx or self.dtype == "bfloat16":
             return None
-        constants = {"T": TEMPERATURE, "low": -np.inf}
-        nodes = {
-            "Div": helper.make_node("Div", ["x", "T"], ["scaled"]),
-            "Where": helper.make_node("Where", ["m", "scaled", "low"], ["kept"]),
-            "Softmax": helper.make_node(
-                "Softmax", ["kept" if "m" in self.job.arrays else "x"], ["y"], axis=self.axis
-            ),
-            "LogSoftmax": helper.make_node("LogSoftmax", ["x"], ["y"], axis=self.axis),
-            "ReduceLogSumExp": helper.make_node("ReduceLogSumExp", ["x"], ["y"], axes=[self.axis]),
-        }
         feed = dict(zip(self.job.arrays, self.arrays, strict=True))
-        inputs = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
-            for name, a in feed.items()
-        ]
-        graph = helper.make_graph(
-            [nodes[op] for op in self.job.onnx],
-            self.name,
-            inputs,
-            [helper.make_empty_tensor_value_info("y")],
-            [numpy_helper.from_array(np.array(v, self.dtype), k) for k, v in constants.items()],
-        )
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = len(os.sched_getaffinity(0)), 3
-        return partial(
-            onnxruntime.InferenceSession(model.SerializeToString(), options).run, None, feed
-        )
+        return runtimes.onnx(self.job.onnx, feed, self.axis)
+
+    def xnnpack(self) -> Call | None:
+        is_offered = (self.name, self.dtype, self.case[1:]) == ("softmax", "float32", (-1, None))
+        return runtimes.xnnpack_softmax(*self.arrays) if is_offered else None
 
     def _expected(self) -> Any:
         """The result in float64, flattened; of a GPU's large arrays, only the leading slices."""
@@ -186,12 +167,14 @@ CONTENDERS: dict[str, Callable[[Contest], Call | None]] = {
     "ours PyTorch": Contest.ours_torch,
     "ours compiled": partial(Contest.ours_torch, compiled=True),
     "ours JAX": Contest.ours_jax,
+    "ours JAX formula": Contest.ours_jax_formula,
     "ours CuPy": Contest.ours_cupy,
     "SciPy": Contest.scipy,
     "PyTorch": Contest.torch,
     "compiled": partial(Contest.torch, compiled=True),
     "JAX": Contest.jax,
     "ONNX": Contest.onnx,
+    "XNNPACK": Contest.xnnpack,
     "CuPy": Contest.cupy,
     "floor": Contest.floor,
     "torch floor": Contest.torch_floor,

@@ -19,6 +19,7 @@ import unisoftmax as us
 
 from .cases import GRID, Case
 from .contenders import Contest
+from .steps import steps
 from .timing import side_by_side
 
 Rows = Iterator[dict[str, str]]
@@ -37,17 +38,45 @@ print(imported - start, time.perf_counter() - imported)
 def start() -> Rows:
     """Import, and the first call, in a new process: the median of five."""
     for case in (Case((4, 10)), GRID[3], GRID[8]):
-        command = [sys.executable, "-c", _FIRST_CALL.format(**case._asdict())]
-        with TemporaryDirectory() as bytecode:  # As after an install: the first run writes it.
-            cached = {**os.environ, "PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
-            printed = [subprocess.check_output(command, env=cached) for _ in range(6)]
-        runs = [map(float, line.split()) for line in printed[1:]]
-        imports, calls = map(statistics.median, zip(*runs, strict=True))
+        imports, calls = _in_new_processes(_FIRST_CALL.format(**case._asdict()))
         yield {
             "case": str(case),
             "import, ms": f"{imports * 1e3:.1f}",
             "first call, ms": f"{calls * 1e3:.0f}",
         }
+
+
+_EVERY_LENGTH = """
+import time, numpy, unisoftmax
+start, times = time.perf_counter(), []
+for length in range(1, 51):
+    for function in unisoftmax.softmax, unisoftmax.logsumexp:
+        function(numpy.ones({batch} + (length,)))
+        times.append(time.perf_counter() - start)
+print(times[0], times[-1])
+"""
+
+
+def lengths() -> Rows:
+    """Two functions on every length to 50, in a new process: the median of five."""
+    for batch in (), (100,):
+        first, every = _in_new_processes(_EVERY_LENGTH.format(batch=batch))
+        yield {
+            "case": f"{(*batch, 'n')}",
+            "first call, ms": f"{first * 1e3:.0f}",
+            "all, ms": f"{every * 1e3:.0f}",
+            "all / first": f"{every / first:.1f}",
+        }
+
+
+def _in_new_processes(program: str) -> list[float]:
+    with TemporaryDirectory() as bytecode:  # As after an install: the first run writes it.
+        cached = {**os.environ, "PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        printed = [
+            subprocess.check_output([sys.executable, "-c", program], env=cached) for _ in range(6)
+        ]
+    runs = [map(float, line.split()) for line in printed[1:]]
+    return list(map(statistics.median, zip(*runs, strict=True)))
 
 
 def memory() -> Rows:
@@ -129,4 +158,4 @@ def model() -> Rows:
             yield {"case": f"{(queries, keys)}, {name}", **times}
 
 
-COSTS = {cost.__name__: cost for cost in (start, memory, scaling, shapes, model)}
+COSTS = {cost.__name__: cost for cost in (start, lengths, memory, scaling, shapes, model, steps)}

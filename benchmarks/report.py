@@ -49,9 +49,9 @@ def times_table(title: str, times: Times, contenders: Sequence[str]) -> Table:
 
 
 def lead(row: Mapping[str, float], ours: str) -> float:
-    peers = [
-        time for name, time in row.items() if not name.startswith(OURS) and "floor" not in name
-    ]
+    """Over the best of the libraries. XNNPACK, which allocates no result, has its own column."""
+    others = (OURS, "floor", "torch floor", "XNNPACK")
+    peers = [time for name, time in row.items() if not name.startswith(others)]
     return min(peers) / row[ours]
 
 

@@ -7,7 +7,7 @@ from . import cases
 from .cases import Case
 from .workloads import WORKLOADS
 
-CPU = ("ours NumPy", "ours PyTorch", "SciPy", "PyTorch", "JAX", "ONNX", "floor")
+CPU = ("ours NumPy", "ours PyTorch", "SciPy", "PyTorch", "JAX", "ONNX", "XNNPACK", "floor")
 GPU = ("ours PyTorch", "ours CuPy", "PyTorch", "compiled", "JAX", "CuPy", "torch floor")
 
 
@@ -21,9 +21,12 @@ class Table(NamedTuple):
 
 def tables(seed: int) -> dict[str, list[Table]]:
     grid = [*cases.GRID, *cases.fresh(seed)]
-    forward, others = ["softmax", "log_softmax"], list(WORKLOADS)[2:]
+    forward, others = (
+        ["softmax", "log_softmax"],
+        [name for name in list(WORKLOADS)[2:] if "with" not in name],
+    )
     scores, vocabulary = [Case((8, 32, 2048, 2048))], [Case((4096, 128256))]
-    on_jax = ("ours JAX", "JAX")
+    on_jax = ("ours JAX", "ours JAX formula", "JAX")
     return {
         "headline": [Table(name, "float32", grid, CPU) for name in forward],
         "functions": [Table(name, "float32", grid, CPU) for name in others],
@@ -34,11 +37,16 @@ def tables(seed: int) -> dict[str, list[Table]]:
         "reuse": [
             Table(name, "float32", cases.GRID[5:6], ("ours with out", *CPU)) for name in forward
         ],
-        "tiny": [Table(name, "float32", cases.TINY, (*CPU, "ours JAX")) for name in WORKLOADS],
+        "tiny": [
+            Table(name, "float32", cases.TINY, (*CPU, "ours JAX")) for name in (*forward, *others)
+        ],
         "portable": [Table(name, "float32", grid, ("ours portable", "SciPy")) for name in forward],
-        "jax": [Table(name, "float32", grid, on_jax) for name in (*forward, "cross_entropy")],
+        "jax": [
+            Table(name, "float32", grid, on_jax)
+            for name in (*forward, "softmax_with_gradient", "cross_entropy")
+        ],
         "compiled": [
-            Table(name, "float32", cases.GRID, ("ours compiled", "compiled"))
+            Table(name, "float32", [*cases.SMALL, *cases.GRID], ("ours compiled", "compiled"))
             for name in ("softmax", "cross_entropy")
         ],
         "gpu": [

@@ -16,9 +16,9 @@ Job = Callable[..., Any]
 
 
 class Workload(NamedTuple):
-    arrays: (
-        str  # Of x, g (a gradient), y, l (its logarithm), m (mask), t (labels), s (one g a slice).
-    )
+    # Of x, g (a gradient), y, l (its logarithm), p (a saturated y), m (a mask), t (labels) and
+    # s (one g a slice).
+    arrays: str
     ours: Job
     scipy: Job  # Given NumPy and scipy.special, or CuPy and its twin.
     torch: Job
@@ -66,6 +66,15 @@ def _jax_loss(jax: Any, axis: int, x: Any, t: Any) -> Any:
     return jax.value_and_grad(loss)(x)
 
 
+def pulled_back(jax: Any, function: Job, x: Any, g: Any) -> Any:
+    y, pull_back = jax.vjp(function, x)
+    return y, *pull_back(g)
+
+
+def _plain_backward(axis: int, g: Any, y: Any) -> Any:
+    return y * (g - (g * y).sum(axis, keepdims=True))
+
+
 WORKLOADS = {
     "softmax": Workload(
         "x",
@@ -106,9 +115,9 @@ WORKLOADS = {
     "softmax_backward": Workload(
         "gy",
         lambda axis, g, y: us.softmax_backward(g, y, axis),
-        lambda xp, special, axis, g, y: y * (g - (g * y).sum(axis, keepdims=True)),
+        lambda xp, special, axis, g, y: _plain_backward(axis, g, y),
         lambda torch, axis, g, y: torch._softmax_backward_data(g, y, axis, y.dtype),
-        lambda jax, axis, g, y: y * (g - (g * y).sum(axis, keepdims=True)),
+        lambda jax, axis, g, y: _plain_backward(axis, g, y),
         _add,
     ),
     "log_softmax_backward": Workload(
@@ -129,7 +138,16 @@ WORKLOADS = {
     ),
     # The loss and its gradient. PyTorch's side gives the loss, and autograd the gradient.
     "cross_entropy": Workload("xt", _ours_loss, _scipy_loss, _torch_loss, _jax_loss, _copy),
+    "softmax_with_gradient": Workload(
+        "xg",
+        lambda axis, x, g: us.softmax_backward(g, us.softmax(x, axis), axis),
+        lambda xp, special, axis, x, g: _plain_backward(axis, g, special.softmax(x, axis)),
+        lambda torch, axis, x, g: torch._softmax_backward_data(g, x.softmax(axis), axis, x.dtype),
+        lambda jax, axis, x, g: pulled_back(jax, lambda x: jax.nn.softmax(x, axis), x, g),
+        _add,
+    ),
 }
+WORKLOADS["saturated_backward"] = WORKLOADS["softmax_backward"]._replace(arrays="gp")
 
 
 def host_arrays(letters: str, shape: tuple[int, ...], axis: int) -> list[Any]:
@@ -147,11 +165,17 @@ def host_arrays(letters: str, shape: tuple[int, ...], axis: int) -> list[Any]:
         keep[(..., 0) if axis == -1 else 0] = True
         return keep
 
+    def saturated() -> Any:
+        x = normal(shape)
+        np.put_along_axis(x, rng.integers(shape[axis], size=kept), 25, axis)
+        return us.softmax(x, axis)
+
     makers: dict[str, Callable[[], Any]] = {
         "x": lambda: normal(shape) * 3,
         "g": lambda: normal(shape),
         "y": lambda: us.softmax(normal(shape), axis),
         "l": lambda: us.log_softmax(normal(shape), axis),
+        "p": saturated,
         "m": mask,
         "t": lambda: rng.integers(shape[axis], size=kept).squeeze(axis),
         "s": lambda: normal(kept),

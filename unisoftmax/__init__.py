@@ -12,7 +12,7 @@ from ._api import (
     softmax_jacobian,
 )
 from ._call.explain import Explanation, explain
-from ._switch import portable
+from ._call.portable import portable
 
 __all__ = [
     "Explanation",

@@ -27,19 +27,7 @@ def switched_off() -> str:
 
 
 @contextmanager
-def portable() -> Iterator[None]:
-    """Run no generated kernels in this block: the formulas run on the array's own library.
-
-    It holds for the current thread or task. To do the same for a whole process, set
-    ``UNISOFTMAX_FUSE=0`` before importing unisoftmax.
-
-    Examples
-    --------
-    >>> from unisoftmax import explain, portable, softmax
-    >>> with portable():
-    ...     explain(softmax, [1.0, 2.0]).fused
-    False
-    """
+def switch_off() -> Iterator[None]:
     token = _block.set(block := _PortableBlock())
     try:
         yield

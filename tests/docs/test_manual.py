@@ -6,8 +6,9 @@ import re
 import pytest
 
 from tests.fresh import ROOT, run_python
-from unisoftmax import _api, _switch
+from unisoftmax import _api
 from unisoftmax._call import explain as _explain
+from unisoftmax._call import portable as _switch
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SNIPPETS = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) for page in PAGES}

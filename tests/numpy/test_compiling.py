@@ -18,7 +18,9 @@ X = np.float32([[1, 2, 3], [4, 6, 8]])
 @pytest.fixture
 def uncompiled(monkeypatch):
     us.softmax([0.0])
-    monkeypatch.setattr(building, "_built", {"llvmlite": building._built["llvmlite"]})
+    monkeypatch.setattr(
+        building, "_built", {key: building._built[key] for key in ("llvmlite", "entry")}
+    )
     forget_calls()
     yield
     forget_calls()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from .._graph.task import Port, Task, shape_of
 from .._kernels import Request, Unavailable
-from .._kernels.layout import arrange, dense_strides
+from .._kernels.layout import arrange, dense_strides, over_all_axes
 from .._switch import switched_off
 from .._types import Array
 from .base import Runner
@@ -88,17 +88,13 @@ class _Fusion:
         steps = [
             backend.steps(v) if a else () for v, a in zip(self._operands, is_array, strict=True)
         ]
-        ports = (*task.inputs, *task.outputs)
-        strides = list(map(self._over_all_axes, ports, [*steps, *output_strides]))
+        pairs = zip((*task.inputs, *task.outputs), (*steps, *output_strides), strict=True)
+        strides = [over_all_axes(port.axes, own, self._sizes) for port, own in pairs]
         if (layout := arrange(self._sizes, task.axes, strides)) is None:
             return None
         request = Request.of(task, layout)
         launch, description = backend.launcher(request, self._operands[0])
         return Runner(launch, True, description)
-
-    def _over_all_axes(self, port: Port, strides: Sequence[float]) -> list[int]:
-        own = dict(zip(port.axes, strides, strict=True))
-        return [int(own.get(axis, 0)) * (size > 1) for axis, size in enumerate(self._sizes)]
 
     def _on_copies(self) -> Runner:
         """For what fits no layout: copy the inputs so that each slice lies together."""

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from numbers import Number
 from typing import Any
@@ -29,12 +30,20 @@ def backend_of(value: Any) -> Backend:
     return _by_type.get(kind) or _by_type.setdefault(kind, _detected(value))
 
 
+def portable_scope() -> AbstractContextManager[Any]:
+    """JAX keeps the programs that it has traced, and must be told that the path has changed."""
+    if "jax" not in sys.modules:
+        return nullcontext()
+    scope: AbstractContextManager[Any] = _loaded("jax").portable_scope()
+    return scope
+
+
 def _detected(value: Any) -> Backend:
     if isinstance(value, np.ndarray | np.generic | list | tuple | range | Number):
         return NUMPY
-    for name, (ours, owns) in _LIBRARIES.items():
+    for name, (_, owns) in _LIBRARIES.items():
         if (library := sys.modules.get(name)) and owns(library, value):
-            backend: Backend = _loading.module(ours, __package__).BACKEND
+            backend: Backend = _loaded(name)
             return backend
     if hasattr(value, "__array_namespace__") and not hasattr(value, "todense"):
         return _generic(value.__array_namespace__())
@@ -43,6 +52,11 @@ def _detected(value: Any) -> Backend:
         f"cannot work on {kind.__module__}.{kind.__qualname__}: expected a dense array of NumPy, "
         "PyTorch, JAX, CuPy, Dask, TensorFlow or an array-API library, or a list of numbers"
     )
+
+
+@cache
+def _loaded(library: str) -> Any:
+    return _loading.module(_LIBRARIES[library][0], __package__).BACKEND
 
 
 @cache

@@ -104,7 +104,7 @@ class Differentiator:
         assert slope is not None  # Only a condition has none, and it is never active.
         grad = slope(xp, grad, Symbol(node), *args)
         # A per-slice argument has acted on every entry.
-        return along.sum(grad) if node.varies and not node.args[k].varies else grad
+        return Symbol(along.sum(grad).node) if node.varies and not node.args[k].varies else grad
 
     def _through_call(
         self, rule: _RecordedCall, found: Mapping[Node, Symbol], active: set[Node]

@@ -37,6 +37,14 @@ def arrange(
     return Layout(axis[0], tuple(batch)) if len(axis) == 1 else None
 
 
+def over_all_axes(
+    axes: Sequence[int | None], strides: Sequence[float], sizes: Sequence[int]
+) -> list[int]:
+    """An operand's stride along each axis, given the axis of each of its own dimensions."""
+    own = dict(zip(axes, strides, strict=True))
+    return [int(own.get(axis, 0)) * (size > 1) for axis, size in enumerate(sizes)]
+
+
 def memory_order(strides: Sequence[float]) -> list[int]:
     """The dimensions from slowest to fastest."""
     return sorted(range(len(strides)), key=lambda i: -_distance(strides[i]))

@@ -9,7 +9,7 @@ import numpy as np
 from dask.core import flatten
 
 from ..._graph.task import Derived, Port
-from ..._switch import portable
+from ..._switch import switch_off
 from ..._types import Array
 from .. import masked_arrays
 from ..base import Runner
@@ -46,12 +46,12 @@ class ChunkCall(NamedTuple):
         operands = self.step.pick(values)
         backend = backend_of(operands[0])
         types = [backend.type_name(v) if hasattr(v, "dtype") else None for v in operands]
-        with portable() if self.is_portable else nullcontext():
+        with switch_off() if self.is_portable else nullcontext():
             return backend.runner(self.step.task.stored_as(types), operands), operands
 
     def run(self, values: Values) -> Sequence[Array]:
         runner, operands = self.runner(values)
-        with portable() if self.is_portable else nullcontext():
+        with switch_off() if self.is_portable else nullcontext():
             return list(runner.run(*operands))
 
     def values(self, arguments: Sequence[Any]) -> Values:

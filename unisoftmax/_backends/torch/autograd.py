@@ -12,7 +12,7 @@ import torch
 from ..._graph import derivatives
 from ..._graph.derivatives import Places, Run
 from ..._graph.task import Task
-from ..._switch import portable
+from ..._switch import switch_off
 from ..._types import Array
 
 # A recorded program keeps this many of our derivatives. Each more would triple its operations.
@@ -117,6 +117,6 @@ def _save(ctx: Any, rule: Rule, wanted: Places, saves: Places, values: Sequence[
 def _gradients(ctx: Any, grads: Sequence[Array]) -> list[Array]:
     rule, saved = ctx.rule, dict(zip(ctx.places, ctx.saved_tensors, strict=True)) | ctx.numbers
     # It may run on another thread, or after `portable()` has ended: it follows its forward.
-    with portable() if rule.is_portable else nullcontext():
+    with switch_off() if rule.is_portable else nullcontext():
         found = derivatives.gradients(rule.run, rule.task, ctx.wanted, saved, grads)
     return [found.get(place) for place in range(len(rule.task.inputs))]

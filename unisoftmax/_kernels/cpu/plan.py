@@ -17,7 +17,8 @@ from .codegen.rows import Rows
 from .codegen.schedule import schedule
 from .codegen.short import ShortSlices
 from .codegen.storage import Spacing
-from .runtime import entry, pool
+from .runtime import pool
+from .runtime.work import Job
 
 SHORT_LENGTH = 16  # At least the widest vector's lanes, so that every longer row fills one.
 ENTRIES_PER_THREAD = 16384  # Below this, a thread costs more than it saves.
@@ -82,7 +83,7 @@ class CpuPlan:
         tiles = f" in {self._tiles} tiles" if self._tiles > 1 else ""
         return f"llvmlite kernel for {case}{tiles}, {self.variant.target.vector_bits}-bit SIMD"
 
-    def job(self, openmp: int) -> tuple[entry.Job, list[int]]:
+    def job(self, openmp: int) -> tuple[Job, list[int]]:
         """What the runtime is to do, and the table that the kernel reads."""
         fields, private_bytes = self._fields()
         blocks = self._blocks * self._outer_size
@@ -92,7 +93,7 @@ class CpuPlan:
         if self._shares:
             grain, stage_items = 1, fields["stage_items"]
             items = stage_items * len(self._schedule.passes)
-        job = entry.Job(
+        job = Job(
             _compiled(self.variant),
             items,
             grain,

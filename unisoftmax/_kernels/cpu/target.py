@@ -74,6 +74,12 @@ def host() -> Target:
     return Target(triple, llvm.get_host_cpu_name(), features.flatten(), vector_bits, has_half)
 
 
+def start() -> None:
+    """Raise unless code can be compiled and run here."""
+    llvm.check_jit_execution()  # Where executable memory is forbidden, a kernel would crash.
+    _engine(host())
+
+
 def assembly(emit: Callable[[Any], None], target: Target) -> str:
     with _loading.lock:
         return str(_machine(target).emit_assembly(_parsed(emit, target)))
@@ -118,5 +124,4 @@ def _machine(target: Target) -> Any:
 
 @cache
 def _engine(target: Target) -> Any:
-    llvm.check_jit_execution()  # Where executable memory is forbidden, a kernel would crash.
     return immortal(llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(target)))

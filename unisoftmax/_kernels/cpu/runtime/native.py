@@ -1,6 +1,7 @@
 """Calls from generated code into CPython and the operating system."""
 
 import ctypes
+import mmap
 import sys
 from typing import Any
 
@@ -15,25 +16,41 @@ def python(code: Code, name: str, result: Type, *args: Value | int) -> Value:
     return _call(code, getattr(ctypes.pythonapi, name), result, *args)
 
 
+def allocate(code: Code, nbytes: Value) -> Value:
+    """By the C library, since the thread may be none of Python's. 0 if it fails."""
+    return _call(code, _c_library().malloc, I64, nbytes)
+
+
+def free(code: Code, address: Value) -> None:
+    _call(code, _c_library().free, VOID, address)
+
+
+def advise_huge_pages(code: Code, start: Value, nbytes: Value) -> None:
+    """Faulting in small pages costs more than a kernel. NumPy gives the same advice."""
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        advice = code.constant(mmap.MADV_HUGEPAGE, I32)
+        _call(code, _c_library().madvise, I32, start & -mmap.PAGESIZE, nbytes, advice)
+
+
 def give_way(code: Code) -> None:
     """Let another thread have this core, if one is waiting for it."""
     if sys.platform == "win32":
         _call(code, ctypes.windll.kernel32.SwitchToThread, I32)
     else:
-        _call(code, ctypes.CDLL(None).sched_yield, I32)
+        _call(code, _c_library().sched_yield, I32)
 
 
 def current_core(code: Code) -> Value:
     """The calling thread's core, or -1 where the system does not say."""
     if sys.platform != "linux":
         return code.integer(-1)
-    return _call(code, ctypes.CDLL(None).sched_getcpu, I32).to(I64)
+    return _call(code, _c_library().sched_getcpu, I32).to(I64)
 
 
 def keep_off(code: Code, thread: Value, core: Value, cores: Value) -> None:
     """Let a thread run wherever the calling one may, but on `core`. `cores` is CORE_SET_BYTES."""
     if sys.platform == "linux":
-        libc, zero = ctypes.CDLL(None), code.constant(0, I32)
+        libc, zero = _c_library(), code.constant(0, I32)
         is_known = _call(code, libc.sched_getaffinity, I32, zero, CORE_SET_BYTES, cores).equals(0)
         with code.when(is_known & (core >= 0)):
             word = cores.offset(core // 64 * 8)
@@ -47,6 +64,10 @@ def pause(code: Code, target: Target) -> None:
         code.call("llvm.x86.sse2.pause", VOID)
     else:
         code.call("llvm.aarch64.isb", VOID, code.constant(15, I32))
+
+
+def _c_library() -> Any:
+    return ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 
 
 def _call(code: Code, function: Any, result: Type, *args: Value | int) -> Value:

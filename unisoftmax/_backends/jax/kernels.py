@@ -1,0 +1,73 @@
+"""A task as a custom call of the generated CPU kernel."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from math import prod
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend.mlir.dialects import stablehlo
+from jax.interpreters import mlir
+
+from ... import _loading
+from ..._graph.task import Task, shape_of
+from ..._kernels import Request, Unavailable, cpu
+from ..._kernels.layout import arrange, dense_strides, over_all_axes
+from ..._types import ITEMSIZE
+from .. import cores
+
+_TARGET = __name__.partition("._backends")[0]  # A vendored copy gets its own.
+# With fewer entries, XLA gains more by joining the formula to its neighbours than a kernel saves.
+_FEWEST_ENTRIES = 1
+
+_registered: list[Any] = []
+
+
+class CustomCall(NamedTuple):
+    key: int
+    description: str
+
+
+def custom_call(task: Task, shapes: Sequence[Sequence[Any]]) -> CustomCall:
+    """Raises `Unavailable` where the formula is to run instead."""
+    sizes = tuple(task.shape(shapes))
+    if not all(isinstance(size, int) for size in sizes):
+        raise Unavailable("the shape is symbolic")
+    if prod(sizes) < _FEWEST_ENTRIES:
+        raise Unavailable("XLA compiles the formula for so small an array")
+    return _prepared(task.as_text(), sizes, cores.usable())
+
+
+def lower(call: CustomCall, task: Task, ctx: Any, *operands: Any) -> Any:
+    kinds, passed = list(ctx.avals_in), list(operands)
+    for i, port in enumerate(task.inputs):
+        if port.kind == "number":  # Kernels take numbers in 64 bits.
+            kinds[i] = kinds[i].update(dtype=np.dtype(port.dtype))
+            scalar = mlir.ir.RankedTensorType.get((), mlir.dtype_to_ir_type(kinds[i].dtype))
+            passed[i] = stablehlo.convert(scalar, operands[i])
+    rule = jax.ffi.ffi_lowering(_TARGET)
+    return rule(ctx.replace(avals_in=kinds), *passed, job=np.int64(call.key))
+
+
+@cache
+def _prepared(text: str, sizes: tuple[int, ...], threads: int) -> CustomCall:
+    task = Task.from_text(text)
+    ports = (*task.inputs, *task.outputs)
+    shapes = [shape_of(port.axes, sizes) for port in ports]
+    strides = [
+        over_all_axes(port.axes, dense_strides(shape, range(len(shape))), sizes)
+        for port, shape in zip(ports, shapes, strict=True)
+    ]
+    if (layout := arrange(sizes, task.axes, strides)) is None:
+        raise Unavailable("the slice's axes do not lie together")
+    digest = hashlib.sha256(f"{text} {sizes}".encode()).digest()
+    key = int.from_bytes(digest[:8]) >> 1
+    nbytes = [prod(shape) * ITEMSIZE[port.dtype] for port, shape in zip(ports, shapes, strict=True)]
+    handler, description = cpu.xla_job(Request.of(task, layout), threads, key, nbytes)
+    with _loading.lock:
+        if not _registered:
+            jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(handler), platform="cpu")
+            _registered.append(handler)
+    return CustomCall(key, description)
