@@ -16,9 +16,8 @@ _SPECIAL_USES = {
     "logical_and": lambda xp, along, a, b: (a < 0) & (b < 0),
     "logical_or": lambda xp, along, a, b: (a < 0) | (b < 0),
     "logical_not": lambda xp, along, a, b: ~(a < 0),
-    "exp below zero": lambda xp, along, a, b: xp.exp(-abs(a)),
 }
-NAMES = [*OPERATIONS, "exp below zero"]
+NAMES = list(OPERATIONS)
 
 
 def function_for(name):

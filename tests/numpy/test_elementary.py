@@ -58,3 +58,20 @@ def test_every_half_is_read_exactly_and_written_to_nearest_even(half, build, mon
             found.astype(np.float32), singles.astype(half).astype(np.float32)
         )
     forget_calls()
+
+
+@pytest.mark.parametrize("build", target.runnable_builds())
+def test_the_exponential_of_a_gap_is_within_its_own_bound(build, monkeypatch):
+    @function_of
+    @define(x=Values(), gives=[Full()])
+    def function(xp, along, x):
+        return xp.exp(along.gap(x, 0.0))
+
+    monkeypatch.setattr(target, "host", lambda: target.BUILDS[build])
+    forget_calls()
+    x = -np.concatenate([np.linspace(0, 87, 10**6), np.geomspace(1e-30, 2, 10**6)], dtype="float32")
+    found, edges = function(x), function(np.float32([0, -200, -3e38, -np.inf, np.nan]))
+    forget_calls()
+    ulps = abs(found / np.exp(x.astype("float64")) - 1) / np.finfo("float32").eps
+    assert (ulps <= 1.5 + abs(x) / 8).all()
+    np.testing.assert_array_equal(edges, [1, 0, 0, 0, np.nan])

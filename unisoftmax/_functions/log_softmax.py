@@ -31,7 +31,10 @@ def log_softmax_backward(
     big_y, others_g = along.sum(xp.where(apart, y, 0.0)), along.sum(xp.where(apart, 0.0, g))
     at_big = -(g * xp.expm1(big_y) + others_g * xp.exp(big_y))
     elsewhere = g - xp.exp(along.gap(y, 0.0)) * along.sum(g)
-    result = xp.where(dead, 0.0, xp.where(big, at_big, elsewhere))
+    is_plain = along.peak(y) <= LOG_DOMINANT
+    result = xp.where(
+        dead, 0.0, along.shortcut(xp.where(big, at_big, elsewhere), is_plain, elsewhere)
+    )
     return result if temperature is None else result / temperature
 
 

@@ -1,7 +1,7 @@
 """softmax, and its backward."""
 
 from .._graph.recorder import Along
-from .._types import Array, Namespace
+from .._types import ORDINARY_LIMIT, Array, Namespace
 from .definition import define
 from .log_softmax import log_softmax
 from .roles import Full, Gradient, Logits, Mask, Temperature, Values
@@ -36,15 +36,19 @@ def softmax_backward(
     xp: Namespace, along: Along, y: Array, grad: Array, temperature: Array = None
 ) -> Array:
     """y (g - sum(y g)) / T."""
-    dead, big = y == 0, y > DOMINANT
-    g = xp.where(dead, 0.0, grad)  # What arrives at a masked entry is ignored, even inf.
     # A small temperature acts first and a large one last, so that nothing underflows too early.
     gain, rest = (None, None) if temperature is None else temperature.in_two(xp)
-    weight = times(y, gain)
+    weight, mean = times(y, gain), along.sum(grad * y)
+    is_plain = (along.peak(y) <= DOMINANT) & (abs(mean) < ORDINARY_LIMIT)
+
+    dead, big = y == 0, y > DOMINANT
+    g = xp.where(dead, 0.0, grad)  # What arrives at a masked entry is ignored, even inf.
     # At a dominant entry, g - sum(y g) is the sum of y_j (g - g_j) over the others.
     others = xp.where(y > APART, 0.0, weight)
     centred = xp.where(big, g * along.sum(others) - along.sum(g * others), g - along.sum(g * y))
-    result = xp.where(dead, 0.0, (y if gain is None else xp.where(big, y, weight)) * centred)
+    careful = xp.where(dead, 0.0, (y if gain is None else xp.where(big, y, weight)) * centred)
+
+    result = along.shortcut(careful, is_plain, weight * (grad - mean))
     return result if rest is None else result / rest
 
 

@@ -9,6 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from .nodes import Input, Node, graph_of, input_node, rewritten
+from .recorder import careful
 from .rounds import Phase, split
 from .task import Derived, Port, Task
 
@@ -22,6 +23,7 @@ class ChunkRound(NamedTuple):
 class Chunked:
     def __init__(self, task: Task) -> None:
         self.is_placed = any(node.op in ("position", "length") for node in task.graph.nodes)
+        task = task._replace(formula=careful(task.graph))
         self._task = task = _placed(task) if self.is_placed else task
         self._split, self._ports = split(task.graph), list(task.inputs)
         self.rounds = []

@@ -26,6 +26,7 @@ class Node:
     position    each entry's index in its slice
     length      the number of entries in a slice
     merged      its first argument, a sum. The second is that sum's merge rule; see `rounds.py`
+    shortcut    its first argument. The third is as good where the second, one a slice, holds
     own         inside a merge rule, one tile's own value of its argument
     """
 
@@ -44,7 +45,7 @@ class Node:
         self.varies: bool = _varies(op, args) if varies is None else varies
         # How many rounds of reductions must end before it is known.
         self.depth: int = max((arg.depth for arg in args), default=0) + (op in REDUCTIONS)
-        # -1 if it is never above 0, 1 if it is never below, and 0 if the graph does not show.
+        # -1 for a multiple of a gap, which is never above 0; 1 if it is never below; else 0.
         self.sign: int = _sign(self)
 
     def on(self, args: Sequence[Node]) -> Node:
@@ -140,13 +141,11 @@ def _sign(node: Node) -> int:
     signs = [arg.sign for arg in node.args]
     match node.op:
         case "constant":
-            return -1 if node.value < 0 else 1
+            return int(node.value > 0)
         case "abs" | "exp" | "sqrt":
             return 1
         case "gap":
             return -1
-        case "negative":
-            return -signs[0]
         case "multiply" | "divide":
             return signs[0] * signs[1]
         case "spread":

@@ -125,6 +125,17 @@ class Along:
         """The number of entries in a slice."""
         return Symbol(Node("length", (), self._types.integer))
 
+    def shortcut(self, careful: Array, holds: Array, quick: Array) -> Array:
+        """`careful`, for which `quick` may stand in the slices where `holds` does.
+
+        A kernel that can branch then pays for rare cases only in the slices that have them.
+        Everywhere else, and for derivatives, it is `careful` alone.
+        """
+        if holds.node.varies:
+            raise TypeError("a shortcut holds for a whole slice, or not at all")
+        args = (spread(careful.node), holds.node, spread(quick.node))
+        return Symbol(Node("shortcut", args, careful.dtype))
+
     # Merge rules, which save a split slice a round; see `rounds.py`.
 
     def merged(self, total: Array, share: Array) -> Array:
@@ -137,12 +148,21 @@ class Along:
 
 
 @cache
-def lowered(graph: Graph, lacking: Collection[str]) -> Graph:
+def careful(graph: Graph) -> Graph:
+    """With no shortcut."""
+    outputs = rewritten(
+        graph.outputs, lambda n, args: args[0] if n.op == "shortcut" else n.on(args)
+    )
+    return graph_of(dict(enumerate(graph.inputs)), outputs, graph.work)
+
+
+@cache
+def lowered(graph: Graph, lacking: Collection[str], branches: bool = False) -> Graph:
     """For whole slices, so with no merge rules, on a target that lacks some operations."""
     xp = Recorder(graph.work)
 
     def lower(node: Node, args: list[Node]) -> Node:
-        if node.op == "merged":
+        if node.op == "merged" or (node.op == "shortcut" and not branches):
             return args[0]
         if node.op in lacking and (built := OPERATIONS[node.op].built):
             return rewritten([built(xp, *map(Symbol, args)).node], lower, dict(zip(args, args)))[0]  # noqa: B905

@@ -95,7 +95,7 @@ class Differentiator:
 
     def _through(self, node: Node, k: int, grad: Symbol) -> Symbol | None:
         xp, along, args = self._xp, self._along, [Symbol(arg) for arg in node.args]
-        if node.op in ("sum", "alias", "merged"):
+        if node.op in ("sum", "alias", "merged", "shortcut"):
             return grad if k == 0 else None
         if node.op == "max":
             hits = xp.astype(args[0] == Symbol(node), node.dtype)

@@ -94,6 +94,11 @@ class Value:
         """Whether either is NaN."""
         return Value(self.code, self.code.builder.fcmp_unordered("uno", self.raw, other.raw))
 
+    def everywhere(self) -> Value:
+        """Whether every lane of a condition holds."""
+        packed = self.code.builder.bitcast(self.raw, ir.IntType(self.lanes))
+        return Value(self.code, packed).equals(-1)
+
     def fma(self, factor: Value | float, term: Value | float) -> Value:
         return self.code.intrinsic("fmuladd", self, self.like(factor), self.like(term))
 

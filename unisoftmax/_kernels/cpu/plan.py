@@ -14,7 +14,7 @@ from .codegen.columns import Columns
 from .codegen.emitter import LACKING, STATE_SIZE
 from .codegen.kernel import FIELDS, Case, Variant, lanes_of
 from .codegen.rows import Rows
-from .codegen.schedule import schedule
+from .codegen.schedule import branching, schedule
 from .codegen.short import ShortSlices
 from .codegen.storage import Spacing
 from .runtime import pool
@@ -41,8 +41,7 @@ class CpuPlan:
 
     def __init__(self, request: Request, threads: int) -> None:
         graph, dtypes, layout = request
-        self._graph = graph = lowered(graph, LACKING)
-        self._schedule, self._team = schedule(graph), threads
+        self._team = threads
         self._itemsizes, self._work_bytes = [ITEMSIZE[d] for d in dtypes], ITEMSIZE[graph.work]
         self._lanes = lanes = lanes_of(graph, target.host())
         self._axis, self._length = layout.axis, layout.axis.size
@@ -59,6 +58,10 @@ class CpuPlan:
         self._case: Case = "columns" if self._is_columns else "rows"
         if self._length <= (_SHORT_COLUMN if self._is_columns else SHORT_LENGTH):
             self._case = "short"
+        # Only along a row do all lanes take the same branch.
+        graph = lowered(graph, LACKING, branches=self._case == "rows")
+        self._graph = graph = branching(graph)
+        self._schedule = schedule(graph)
         self._under_lanes = self._inner if self._case == "columns" else self._axis
 
         self._tiles = _tile_count(self._length)

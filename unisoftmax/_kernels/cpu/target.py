@@ -20,6 +20,7 @@ class Target(NamedTuple):
     features: str
     vector_bits: int
     has_half: bool  # Instructions that convert float16.
+    has_fma: bool
 
     @property
     def is_x86(self) -> bool:
@@ -32,10 +33,10 @@ _X86 = (
     else "x86_64-unknown-linux-gnu"
 )
 BUILDS = {
-    "sse2": Target(_X86, "x86-64", "", 128, False),
-    "avx2": Target(_X86, "haswell", "", 256, True),
-    "avx512": Target(_X86, "skylake-avx512", "", 512, True),
-    "neon": Target("aarch64-unknown-linux-gnu", "generic", "+neon,-sve", 128, True),
+    "sse2": Target(_X86, "x86-64", "", 128, False, False),
+    "avx2": Target(_X86, "haswell", "", 256, True, True),
+    "avx512": Target(_X86, "skylake-avx512", "", 512, True, True),
+    "neon": Target("aarch64-unknown-linux-gnu", "generic", "+neon,-sve", 128, True, True),
 }
 
 # Of each x86 build, the instructions that its processor's name stands for and kernels may use.
@@ -70,8 +71,8 @@ def host() -> Target:
         return BUILDS[name]
     features = llvm.get_host_cpu_features()
     vector_bits = 512 if features.get("avx512bw") else 256 if features.get("avx2") else 128
-    has_half = bool(features.get("f16c"))
-    return Target(triple, llvm.get_host_cpu_name(), features.flatten(), vector_bits, has_half)
+    has = bool(features.get("f16c")), bool(features.get("fma"))
+    return Target(triple, llvm.get_host_cpu_name(), features.flatten(), vector_bits, *has)
 
 
 def start() -> None:

@@ -28,7 +28,7 @@ def sqrt(x):
 
 
 @triton.jit
-def exp_up_to_one(x):
+def exp_of_gap(x):
     if x.dtype == tl.float32:
         # The hardware gives 2^t. Rounding t costs an error that grows with x, so it is put back.
         x = larger(x, -200.0)

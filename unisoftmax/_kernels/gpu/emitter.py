@@ -70,7 +70,7 @@ class Emitter(NamedTuple):
         if node.op in ("astype", "position"):
             return f"{args[0] if args else part.position}.to(tl.{node.dtype})"
         if node.op == "exp" and node.args[0].sign < 0:
-            return f"tl.exp({args[0]})" if self.rough_exp else f"exp_up_to_one({args[0]})"
+            return f"tl.exp({args[0]})" if self.rough_exp else f"exp_of_gap({args[0]})"
         return _OPERATIONS.get(node.op, "").format(*args)
 
     def _reduced(self, op: str, terms: list[str], parts: Sequence[Part]) -> str:

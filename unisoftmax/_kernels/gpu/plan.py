@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import prod
 
 from ..._graph.nodes import Graph
-from ..._graph.recorder import lowered
+from ..._graph.recorder import careful, lowered
 from ..._graph.rounds import Phase, Round, split
 from ..._types import ITEMSIZE
 from .. import Request
@@ -22,7 +22,7 @@ class GpuPlan:
     """Steps to launch in order, on scratch memory whose first `counters` words are zeroed."""
 
     def __init__(self, request: Request, l2_bytes: int) -> None:
-        graph, dtypes, layout = request
+        graph, dtypes, layout = careful(request.graph), request.dtypes, request.layout
         self.steps: list[Step] = []
         self.counters = self.scratch_bytes = 0
         self._work, self._l2_bytes = graph.work, l2_bytes

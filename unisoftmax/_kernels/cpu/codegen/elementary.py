@@ -57,15 +57,27 @@ _FORMATS = {
     ),
 }
 
+# Minimax 2^f for |f| <= 1/2, in float32. It is exactly 1 at 0.
+_POWER_TERMS = (1.0, 0.693147, 0.24022242, 0.055507336, 0.009671513, 0.001326473)
+
 
 def magnitude(x: Value) -> Value:
     return abs(x) if x.is_float else (x < 0).where(-x, x)
 
 
-def exp_up_to_one(x: Value) -> Value:
-    """For x <= 0."""
-    scale, rest = _reduced(x)
-    return scale.fma(rest, scale)
+def exp_of_gap(x: Value, has_fma: bool) -> Value:
+    """For x <= 0 that is a rounded difference, and so is itself off by up to half of abs(x) ulps.
+
+    With fused multiply-adds, float32 is within 1.5 + abs(x) / 8 ulps, in two steps fewer.
+    """
+    if bits(x.element) == 64 or not has_fma:
+        scale, rest = _reduced(x)
+        return scale.fma(rest, scale)
+    x, k, scale = _nearest_power(x)
+    fraction, power = x.fma(1 / math.log(2), -k), x.like(_POWER_TERMS[-1])
+    for term in reversed(_POWER_TERMS[:-1]):
+        power = power.fma(fraction, term)
+    return power * scale
 
 
 def exp(x: Value) -> Value:
@@ -118,14 +130,18 @@ def _reduced_anywhere(x: Value) -> tuple[Value, Value, Value]:
 
 def _reduced(x: Value) -> tuple[Value, Value]:
     """2^k and expm1(r), where x = k log(2) + r. Far below zero 2^k is 0."""
+    form, (x, k, scale) = _format(x), _nearest_power(x)
+    r = k.fma(-form.log2_tail, k.fma(-form.log2_head, x))
+    return scale, (r * r).fma(_polynomial(r, form.exp_terms), r)
+
+
+def _nearest_power(x: Value) -> tuple[Value, Value, Value]:
+    """`x` held above where exp(x) underflows, the integer k nearest x / log(2), and 2^k."""
     form = _format(x)
     x = x.at_least(-form.bias * math.log(2))
     rounder = 1.5 * 2.0**form.mantissa + form.bias  # Adding it leaves k's exponent field low down.
     rounded = x.fma(1 / math.log(2), rounder)
-    k = rounded - rounder
-    r = k.fma(-form.log2_tail, k.fma(-form.log2_head, x))
-    scale = (rounded.view() << form.mantissa).view(x.element)
-    return scale, (r * r).fma(_polynomial(r, form.exp_terms), r)
+    return x, rounded - rounder, (rounded.view() << form.mantissa).view(x.element)
 
 
 def _polynomial(x: Value, terms: tuple[float, ...]) -> Value:

@@ -4,10 +4,12 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from math import inf
 
-from ...._graph.nodes import Node, ordered
+from ...._graph.nodes import Node
 from ...._graph.operations import OPERATIONS
 from ..code import BOOL, TYPES, Code, Value, vector
+from ..target import Target
 from . import elementary
+from .schedule import needs, taken
 
 IDENTITY = {"max": -inf, "peak": -inf, "sum": 0.0}
 STATE_SIZE = {"max": 1, "peak": 1, "sum": 3}  # Vectors in a running reduction; see `started`.
@@ -39,20 +41,25 @@ LACKING = frozenset(OPERATIONS) - {*_OPERATIONS, "astype"}
 
 def evaluate(
     code: Code,
+    target: Target,
     lanes: int,
     roots: Sequence[Node],
     values: dict[Node, Value],
     leaf: Callable[[Node], Value],
+    is_quick: bool,
 ) -> list[Value]:
     """Emit what `roots` need beyond `values`, which grows. `leaf` gives inputs and reductions."""
-    for node in ordered(roots, values):
+    for node in needs(roots, values, is_quick=is_quick):
+        if node.op == "shortcut":
+            values[node] = values[taken(node, is_quick)]
+            continue
         args = [values[arg] for arg in node.args]
         if node.op == "constant":
             values[node] = code.constant(node.value, vector(TYPES[node.dtype], lanes))
         elif node.op == "astype":
             values[node] = args[0].to(TYPES[node.dtype], signed=args[0].element != BOOL)
         elif node.op == "exp" and node.args[0].sign < 0:
-            values[node] = elementary.exp_up_to_one(*args)
+            values[node] = elementary.exp_of_gap(args[0], target.has_fma)
         elif node.op in _OPERATIONS:
             values[node] = _OPERATIONS[node.op](*args)
         else:

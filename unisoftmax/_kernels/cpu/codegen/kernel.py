@@ -5,13 +5,13 @@ A kernel does items [first, last) of a job:
 The plan is a table of integers fixed by the shapes and strides, so no kernel depends on them.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ...._graph.nodes import Graph, Node
 from ..code import ADDRESS, F64, I64, TYPES, VOID, Code, Value, bits
 from ..target import Target
-from . import storage
+from . import emitter, storage
 from .schedule import schedule
 from .storage import STORED, Spacing
 
@@ -74,6 +74,18 @@ class KernelWriter:
 
     def field(self, name: str) -> Value:
         return self._fields[name]
+
+    def evaluate(
+        self,
+        lanes: int,
+        roots: Sequence[Node],
+        values: dict[Node, Value],
+        leaf: Callable[[Node], Value],
+        is_quick: bool = False,
+    ) -> list[Value]:
+        return emitter.evaluate(
+            self.code, self.variant.target, lanes, roots, values, leaf, is_quick
+        )
 
     def outputs(self, nodes: Container[Node]) -> list[tuple[int, Node]]:
         """Those of the outputs that are among `nodes`, each with its place among the operands."""

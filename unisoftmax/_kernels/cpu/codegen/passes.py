@@ -13,7 +13,7 @@ from ...._graph.nodes import Node, ordered
 from ..code import BOOL, TYPES, Type, Value, bits, vector
 from . import emitter, storage
 from .kernel import KernelWriter, Variant
-from .schedule import Pass
+from .schedule import Pass, needs
 from .storage import STORED
 
 
@@ -86,7 +86,7 @@ class Passes(KernelWriter, ABC):
     def swept(self, step: Pass) -> list[Node]:
         """The nodes that a pass computes for each entry."""
         parked = {self.parked} if self.parked and self._unparks(step) else set()
-        return ordered(step.roots, self.per_slice | parked)
+        return needs(step.roots, self.per_slice | parked, is_quick=step.is_quick)
 
     def needed(self, step: Pass) -> list[Node]:
         """The kept per-slice values that a pass reads."""
@@ -143,7 +143,7 @@ class Passes(KernelWriter, ABC):
 
         if self.parked and self._unparks(step):
             values[self.parked] = code.load(parking, vector(self.work, lanes))
-        results = emitter.evaluate(code, lanes, step.roots, values, leaf)
+        results = self.evaluate(lanes, step.roots, values, leaf, step.is_quick)
         writes: list[Callable[[], None]] = []
         for i, node in self.outputs(step.stored):
             stored = self.encode(i, values[node])
@@ -178,7 +178,7 @@ class Passes(KernelWriter, ABC):
             for node in passes[depth - 1].reductions if depth else ():
                 values[node] = self._merged(node, block, group)
             leaf = partial(self.per_slice_leaf, bases=block.bases, slices=slices)
-            emitter.evaluate(code, self.lanes, wanted, values, leaf)
+            self.evaluate(self.lanes, wanted, values, leaf)
             for node in passes[depth].settled:
                 value = values[node]
                 kept = value.to(self.slot_type(node)) if value.element == BOOL else value

@@ -6,6 +6,7 @@ their per-slice arithmetic fills a vector.
 
 from collections.abc import Callable
 
+from ...._graph.nodes import Node
 from ..code import Type, Value, bits
 from . import emitter
 from .passes import Block, Entries, Passes
@@ -27,13 +28,36 @@ class Rows(Passes):
         def total_at(k: int, row: Value) -> Value:
             return states.offset((row * len(step.reductions) + k) * self.vector_bytes)
 
-        with code.range(0, block.slices) as row:
-            for k, total in enumerate(self._sweep_row(step, block, row, start, stop)):
-                code.store(total_at(k, row), total)
-        rows = self.slices_of(block, tile)
-        for k, node in enumerate(step.reductions):
-            totals = [code.load(total_at(k, row), self.work_vector) for row in rows]
-            code.store(self.partial(block, node, tile, 0), emitter.across(node.op, totals))
+        def sweep_row(version: Pass, row: Value) -> None:
+            totals = self._sweep_row(version, block, row, start, stop) if version.roots else []
+            for node, total in zip(version.reductions, totals, strict=True):
+                code.store(total_at(step.reductions.index(node), row), total)
+
+        def sweep_block() -> None:
+            with code.range(0, block.slices) as row:
+                if step.fork is None:
+                    sweep_row(step, row)
+                else:  # What a quick row leaves unreduced, nothing of that row uses.
+                    condition, quick = step.fork
+                    with code.when(holds := self._recalled(condition, row) < 0):
+                        sweep_row(quick, row)
+                    with code.when(~holds):
+                        sweep_row(step, row)
+            rows = self.slices_of(block, tile)
+            for k, node in enumerate(step.reductions):
+                totals = [code.load(total_at(k, row), self.work_vector) for row in rows]
+                code.store(self.partial(block, node, tile, 0), emitter.across(node.op, totals))
+
+        if step.fork is None or step.fork[1].roots:
+            sweep_block()
+            return
+        with code.when(~self.recall(step.fork[0], code.integer(0)).everywhere()):
+            sweep_block()
+
+    def _recalled(self, node: Node, row: Value) -> Value:
+        """One row's settled value, as it is kept."""
+        stored = self.slot_type(node)
+        return self.code.load(self.slot(node, 0).offset(row * (bits(stored) // 8)), stored)
 
     def _sweep_row(
         self, step: Pass, block: Block, row: Value, start: Value, stop: Value
@@ -80,9 +104,7 @@ class Rows(Passes):
         """What a row's loops share is read here, since LLVM would not move it out of them."""
         code, kept = self.code, {}
         for node in self.needed(step):
-            stored = self.slot_type(node)
-            address = self.slot(node, 0).offset(row * (bits(stored) // 8))
-            value = code.load(address, stored).splat(self.lanes)
+            value = self._recalled(node, row).splat(self.lanes)
             kept[node] = value < 0 if node.dtype == "bool" else value
         steps = [self.step_bytes(i, stride) for i, stride in enumerate(self.along)]
         parking, parking_stride = self.parking(block, self.across[-1])

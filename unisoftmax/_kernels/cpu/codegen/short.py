@@ -67,14 +67,14 @@ class ShortSlices(KernelWriter):
             return self.per_slice_leaf(node, bases, slices)
 
         for step in self.schedule.passes:
-            emitter.evaluate(code, self.lanes, step.settled, per_slice, partial(leaf, 0))
+            self.evaluate(self.lanes, step.settled, per_slice, partial(leaf, 0))
             for position, values in enumerate(entries):
                 values.update(per_slice)
-                emitter.evaluate(code, self.lanes, step.roots, values, partial(leaf, position))
+                self.evaluate(self.lanes, step.roots, values, partial(leaf, position))
             for node in step.reductions:
                 per_slice[node] = emitter.combined(node.op, [v[node.args[0]] for v in entries])
         outputs = [node for node in self.graph.outputs if not node.varies]
-        emitter.evaluate(code, self.lanes, outputs, per_slice, partial(leaf, 0))
+        self.evaluate(self.lanes, outputs, per_slice, partial(leaf, 0))
         self.store_per_slice(per_slice, bases, slices)
         for i, node in self.outputs(self.schedule.passes[-1].stored):
             self._store(i, group, [self.encode(i, values[node]) for values in entries])
