@@ -50,6 +50,13 @@ def test_a_kernel_gives_the_bits_that_numpy_gets():
     np.testing.assert_array_equal(us.softmax(jnp.asarray(X)), us.softmax(X))
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((8, 9, 9), 1), ((3, 5), 0), ((3, 5), 1), ((7,), 0)])
+def test_fewer_short_slices_than_a_vector_has_lanes(shape, axis):
+    x = X.ravel()[: np.prod(shape)].reshape(shape)
+    for name in ("softmax", "logsumexp"):
+        getattr(oracle, name)(x, axis).check(getattr(us, name)(jnp.asarray(x), axis))
+
+
 def test_a_kernel_with_two_outputs():
     example = Example("two outputs", (64, 1000), 1)
     with jax.enable_x64():

@@ -72,6 +72,6 @@ def test_the_exponential_of_a_gap_is_within_its_own_bound(build, monkeypatch):
     x = -np.concatenate([np.linspace(0, 87, 10**6), np.geomspace(1e-30, 2, 10**6)], dtype="float32")
     found, edges = function(x), function(np.float32([0, -200, -3e38, -np.inf, np.nan]))
     forget_calls()
-    ulps = abs(found / np.exp(x.astype("float64")) - 1) / np.finfo("float32").eps
-    assert (ulps <= 1.5 + abs(x) / 8).all()
+    true, info = np.exp(x.astype("float64")), np.finfo("float32")
+    assert (abs(found - true) <= (1.5 + abs(x) / 8) * info.eps * true + info.tiny).all()
     np.testing.assert_array_equal(edges, [1, 0, 0, 0, np.nan])

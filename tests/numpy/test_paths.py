@@ -10,9 +10,14 @@ import pytest
 
 import unisoftmax as us
 from conformance import oracle
+from conformance.checks._inputs import call_for
 from tests.definitions import CASES, Example
 from tests.fresh import ROOT, forget_calls, run_python
 from unisoftmax._backends.numpy import NUMPY
+from unisoftmax._call.public import function_of
+from unisoftmax._functions.definition import define
+from unisoftmax._functions.roles import Full, Values
+from unisoftmax._kernels import building
 from unisoftmax._kernels.cpu import plan, target
 from unisoftmax._kernels.cpu.runtime import entry
 
@@ -72,7 +77,59 @@ def test_a_thousand_shapes_share_few_kernels(monkeypatch):
     for shape in np.exp(rng.uniform(0, 9, (1000, 2))).astype(int):
         assert us.explain(us.softmax, np.empty(shape, "float32"), int(rng.integers(2))).fused
     forget_calls()
-    assert len(variants) <= 2 * plan.SHORT_LENGTH + 12  # Short slices compile for each length.
+    assert len(variants) <= 2 * plan.SHORT_LENGTH + 12  # Many short slices compile for each length.
+
+
+def test_small_arrays_of_every_length_share_two_kernels(monkeypatch):
+    variants = set()
+    monkeypatch.setattr(plan, "_compiled", lambda variant: variants.add(variant) or 0)
+    monkeypatch.setattr(building, "is_built", lambda variant: False)
+    forget_calls()
+    for length in range(1, 51):
+        for batch in (), (100,):
+            assert us.explain(us.softmax, np.empty((*batch, length))).fused
+    forget_calls()
+    assert len(variants) == 2
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 7, 11, 16, 32, 100, 1000])
+@pytest.mark.parametrize("name", ["log_softmax", "softmax_backward", "cross_entropy_backward"])
+def test_a_row_has_the_same_bits_in_every_kernel_that_may_run_it(name, length, monkeypatch):
+    """Alone it takes one for any length. In a batch it takes its own length's, or a pipeline."""
+    monkeypatch.setattr(building, "is_built", lambda variant: False)
+    forget_calls()
+    x = 4 * np.random.default_rng(0).standard_normal((2100, length), "float32")
+    x[::3, 0], x[1::5, -1] = 30, -np.inf
+    arrays = list(call_for(name, x).arrays.values())
+    whole = getattr(us, name)(*arrays)
+    for start in range(0, 2100, 131):
+        part = getattr(us, name)(*(array[start : start + 2] for array in arrays))
+        assert part.tobytes() == whole[start : start + 2].tobytes()
+
+
+def test_a_small_array_that_keeps_coming_gets_its_own_kernel(monkeypatch):
+    cases, compiled = [], plan._compiled
+    monkeypatch.setattr(plan, "_compiled", lambda v: cases.append(v.case) or compiled(v))
+    monkeypatch.setattr(building, "is_built", lambda variant: False)
+    forget_calls()
+    x = np.random.default_rng(0).normal(size=(1024, 5))
+    assert len({us.softmax(x).tobytes() for _ in range(1100)}) == 1
+    assert cases == ["any short", "short"]
+
+
+@pytest.mark.parametrize("length", [40, 20_000])
+def test_a_row_takes_the_careful_form_only_if_it_needs_it(length):
+    @function_of
+    @define(x=Values(), gives=[Full()])
+    def marked(xp, along, x):
+        return along.shortcut(x * 0 + along.sum(x), along.max(x) < 5, x * 0 - 1)
+
+    x = np.ones((50, length))
+    x[[3, 20, 49], 7] = 9
+    expected = np.where(x.max(1) < 5, -1, x.sum(1))
+    np.testing.assert_array_equal(marked(x), np.broadcast_to(expected[:, None], x.shape))
+    with us.portable():
+        np.testing.assert_array_equal(marked(x)[:, 0], x.sum(1))
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,12 @@ class NumPyEvaluator(Evaluator):
         accurate = sums.widened if values.dtype == np.float32 else sums.by_halves
         return accurate(self.xp, values, axes)
 
-    def gap(self, values: Array, peak: Array) -> Array:
-        return values - peak  # No compiler stands between the steps.
+    def gap(self, values: Array, peak: Array, spare: Array) -> Array:
+        return self.apply("subtract", (values, peak), spare)  # No compiler stands between steps.
+
+    def apply(self, op: str, args: Sequence[Array], spare: Array) -> Array:
+        # New memory costs more than most operations do.
+        return getattr(self.xp, op)(*args, out=spare)
 
 
 class NumPyLike(Strided):

@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager
 from functools import cache, reduce
 from math import inf
 from operator import mul
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._graph.nodes import REDUCTIONS, Graph, Node
+from .._graph.nodes import REDUCTIONS, Node
 from .._graph.operations import OPERATIONS
 from .._graph.recorder import lowered
 from .._graph.task import Port, Task, shape_of, spanning
@@ -57,9 +57,13 @@ class Evaluator:
     def peak(self, values: Array, axes: Axes) -> Array:
         return self.max(values, axes)
 
-    def gap(self, values: Array, peak: Array) -> Array:
+    def gap(self, values: Array, peak: Array, spare: Array) -> Array:
         # The choice keeps a compiler from joining the subtraction to the step that made the values.
         return self.xp.where(values > peak, peak, values) - peak
+
+    def apply(self, op: str, args: Sequence[Array], spare: Array) -> Array:
+        """An operation of the table. `spare` is None, or an array that may take the result."""
+        return (OPERATIONS[op].operator or getattr(self.xp, op))(*args)
 
     def in_full_rank(self, array: Array, port: Port, rank: int) -> Array:
         """A view with a dimension for each of the task's axes. One of no dimensions stays so."""
@@ -72,31 +76,39 @@ class Evaluator:
         return array
 
 
-class _Instruction(NamedTuple):
-    node: Node
-    spent: list[Node]  # The values that nothing needs after it.
+class _Program:
+    """What is worked out once about a task's graph."""
+
+    def __init__(self, task: Task, lacking: frozenset[str]) -> None:
+        self.graph = graph = lowered(task.graph, lacking)
+        inputs, axes = task.inputs, task.axes
+        # The axes that each value runs along. It is broadcast along others only when it must be.
+        self.spans: dict[Node, frozenset[int]] = {}
+        for node in graph.nodes:
+            found = frozenset().union(*(self.spans[arg] for arg in node.args))
+            if node.op in ("input", "position"):
+                found = inputs[node.value].spanned if node.op == "input" else frozenset(axes)
+            self.spans[node] = found.difference(axes) if node.op in REDUCTIONS else found
+        # The values that nothing needs after each node.
+        self.spent: dict[Node, list[Node]] = {node: [] for node in graph.nodes}
+        for node, user in {arg: node for node in graph.nodes for arg in node.args}.items():
+            self.spent[user] += [] if node in graph.outputs else [node]
+        passed_on = {node.args[0] for node in graph.nodes if _passes_on(node, axes)}
+        self.spare = {
+            node: arg
+            for node in graph.nodes
+            for arg in self.spent[node]
+            if arg.op in OPERATIONS and not _passes_on(arg, axes) and arg not in passed_on
+            if (arg.dtype, self.spans[arg]) == (node.dtype, self.spans[node]) and self.spans[arg]
+        }
 
 
-@cache
-def _steps(graph: Graph) -> list[_Instruction]:
-    steps = {node: _Instruction(node, []) for node in graph.nodes}
-    last_user = {arg: node for node in graph.nodes for arg in node.args}
-    for node, user in last_user.items():
-        if node not in graph.outputs:
-            steps[user].spent.append(node)
-    return list(steps.values())
+_program = cache(_Program)
 
 
-@cache
-def _spans(graph: Graph, inputs: tuple[Port, ...], axes: Axes) -> dict[Node, frozenset[int]]:
-    """The axes that each value runs along. It is broadcast along others only when it must be."""
-    spans: dict[Node, frozenset[int]] = {}
-    for node in graph.nodes:
-        found = frozenset().union(*(spans[arg] for arg in node.args))
-        if node.op in ("input", "position"):
-            found = inputs[node.value].spanned if node.op == "input" else frozenset(axes)
-        spans[node] = found.difference(axes) if node.op in REDUCTIONS else found
-    return spans
+def _passes_on(node: Node, axes: Axes) -> bool:
+    """Whether its value may be its argument's own array."""
+    return node.op == "spread" or (node.op in REDUCTIONS and not axes)
 
 
 class _Evaluation:
@@ -104,14 +116,14 @@ class _Evaluation:
 
     def __init__(self, library: Evaluator, task: Task, operands: Sequence[Array]) -> None:
         self._library, self._xp, self._task, self._operands = library, library.xp, task, operands
-        self._graph = lowered(task.graph, library.lacking)
-        self._spans = _spans(self._graph, task.inputs, task.axes)
+        self._program = _program(task, library.lacking)
+        self._graph, self._spans = self._program.graph, self._program.spans
         pairs = zip(task.inputs, operands, strict=True)
         self._sizes = task.shape([library.sizes(v) if port.axes else () for port, v in pairs])
         self._values: dict[Node, Array] = {}
 
     def results(self) -> tuple[Array, ...]:
-        for node, spent in _steps(self._graph):
+        for node, spent in self._program.spent.items():
             self._values[node] = self._computed(node)
             for done in spent:
                 del self._values[done]
@@ -119,6 +131,7 @@ class _Evaluation:
 
     def _computed(self, node: Node) -> Array:
         library, args = self._library, node.args
+        spare = self._values[self._program.spare[node]] if node in self._program.spare else None
         match node.op:
             case "input":
                 return self._input(node)
@@ -134,14 +147,14 @@ class _Evaluation:
             case "astype":
                 return library.cast(self._array(args[0]), node.dtype)
             case "gap":
-                return library.gap(*self._mixed(args))
+                return library.gap(self._array(args[0]), self._values[args[1]], spare)
             case "where":
                 return self._xp.where(self._array(args[0]), *self._mixed(args[1:]))
             case op if op in REDUCTIONS:
                 return self._reduced(node)
-        if operator := OPERATIONS[node.op].operator:
-            return operator(*self._mixed(args))
-        return getattr(self._xp, node.op)(*map(self._array, args))
+        takes_numbers = OPERATIONS[node.op].operator is not None
+        values = self._mixed(args) if takes_numbers else list(map(self._array, args))
+        return library.apply(node.op, values, spare)
 
     def _input(self, node: Node) -> Array:
         value, port = self._operands[node.value], self._task.inputs[node.value]
@@ -175,10 +188,10 @@ class _Evaluation:
     def _result(self, k: int) -> Array:
         """In memory of its own, and no view: a caller may write to it."""
         task, node, port = self._task, self._graph.outputs[k], self._task.outputs[k]
-        value, passed_on = self._array(node), node
-        while passed_on.op == "spread" or (passed_on.op in REDUCTIONS and not task.axes):
-            (passed_on,) = passed_on.args
-        is_shared = passed_on is not node or node.op == "input" or node in self._graph.outputs[:k]
+        value = self._array(node)
+        is_shared = (
+            _passes_on(node, task.axes) or node.op == "input" or node in self._graph.outputs[:k]
+        )
         if self._spans[node] != port.spanned or len(value.shape) != task.rank:
             value, is_shared = self._broadcast(value, port.spanned), True
         if len(port.axes) < task.rank:

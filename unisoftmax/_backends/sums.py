@@ -18,7 +18,7 @@ def widened(xp: Namespace, values: Array, axes: tuple[int, ...]) -> Array:
 
 
 def in_two_parts(xp: Namespace, values: Array, axes: tuple[int, ...]) -> Array:
-    """For float64 that must not be sliced, because it is sharded or its length is symbolic.
+    """For values with no wider type that must not be sliced: sharded, or of a symbolic length.
 
     Rounded to a grid coarse enough, the values add up exactly in any order. What the rounding left
     over is so small that the error of its own sum does not matter.

@@ -37,6 +37,9 @@ def call(
             run, operands_of = known
             results = run(*operands_of(given))
             return results[0] if len(results) == 1 else results
+    elif type(given[0]) is list:  # As an array it has a signature.
+        array = backend.adopt(given[0], next(iter(definition.roles)))
+        return call(definition, (array, *given[1:]), axis, UNSET, dtype, keepdims)
     return first_call(backend, definition, given, axis, dtype, keepdims, key)
 
 

@@ -82,6 +82,10 @@ def once(key: Hashable, what: str, build: Callable[[], T]) -> T:
     return result
 
 
+def is_built(key: Hashable) -> bool:
+    return key in _built
+
+
 def _callers_level() -> int:
     frame, level = inspect.currentframe(), 0
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):

@@ -26,7 +26,7 @@ class JaxEvaluator(Evaluator):
         if values.dtype == jnp.float64:
             return sums.in_two_parts(jnp, values, axes)
         has_fast_float64 = jax.default_backend() in ("cpu", "gpu")
-        return (sums.widened if has_fast_float64 else sums.by_halves)(jnp, values, axes)
+        return (sums.widened if has_fast_float64 else sums.in_two_parts)(jnp, values, axes)
 
     def peak(self, values: Array, axes: Axes) -> Array:
         return jnp.max(values, axes, keepdims=True)

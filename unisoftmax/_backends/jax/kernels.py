@@ -19,8 +19,8 @@ from ..._types import ITEMSIZE
 from .. import cores
 
 _TARGET = __name__.partition("._backends")[0]  # A vendored copy gets its own.
-# With fewer entries, XLA gains more by joining the formula to its neighbours than a kernel saves.
-_FEWEST_ENTRIES = 1
+# XLA's threads are slower to wake than ours, and the next step wants the result in its own cache.
+_ENTRIES_PER_THREAD = 2**16
 
 _registered: list[Any] = []
 
@@ -35,9 +35,11 @@ def custom_call(task: Task, shapes: Sequence[Sequence[Any]]) -> CustomCall:
     sizes = tuple(task.shape(shapes))
     if not all(isinstance(size, int) for size in sizes):
         raise Unavailable("the shape is symbolic")
-    if prod(sizes) < _FEWEST_ENTRIES:
-        raise Unavailable("XLA compiles the formula for so small an array")
-    return _prepared(task.as_text(), sizes, cores.usable())
+    if 0 in sizes:
+        raise Unavailable("the array is empty")
+    return _prepared(
+        task.as_text(), sizes, min(cores.usable(), max(1, prod(sizes) // _ENTRIES_PER_THREAD))
+    )
 
 
 def lower(call: CustomCall, task: Task, ctx: Any, *operands: Any) -> Any:

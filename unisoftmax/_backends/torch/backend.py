@@ -9,6 +9,7 @@ from math import prod
 from typing import Any
 
 import torch
+from torch import is_grad_enabled
 
 from ... import _loading
 from ..._graph import derivatives
@@ -64,22 +65,18 @@ class Torch(Strided):
     def signature(self, operands: Sequence[Any]) -> Hashable:
         if not gate.is_plain():
             return None
-        key: tuple[Hashable, ...] = (torch.is_grad_enabled(), torch.is_autocast_enabled("cpu"))
+        key: tuple[Hashable, ...] = (is_grad_enabled(), gate.any_autocast() and _autocasts())
         for value in operands:
             if value is None:
                 key += (None,)
-            elif type(value) is float or not isinstance(value, torch.Tensor):
-                if (number := number_signature(value)) is None:
-                    return None
-                key += (number,)
+            elif type(value) is float or type(value) is int:
+                key += (number_signature(value),)
             elif gate.not_memory(value):
                 return None
             else:
                 # The device's number, or -1: a device object is slow to make and to hash.
                 device = value.get_device()
                 key += (value.shape, value.stride(), value.dtype, value.requires_grad, device)
-                if device >= 0:
-                    key += (torch.is_autocast_enabled("cuda"),)
         return key
 
     def prepare(self, task: Task, operands: Sequence[Array]) -> Runner:
@@ -182,13 +179,17 @@ class Torch(Strided):
         return gate.watching() or next(filter(None, map(gate.not_memory, _tensors(operands))), "")
 
 
+def _autocasts() -> tuple[bool, bool]:
+    return torch.is_autocast_enabled("cpu"), torch.is_autocast_enabled("cuda")
+
+
 def _tensors(operands: Sequence[Array]) -> list[Array]:
     return [value for value in operands if isinstance(value, torch.Tensor)]
 
 
 def _followed_by_autograd(operands: Sequence[Array]) -> tuple[int, ...]:
     needs = [isinstance(value, torch.Tensor) and value.requires_grad for value in operands]
-    return tuple(i for i, need in enumerate(needs) if need) if torch.is_grad_enabled() else ()
+    return tuple(i for i, need in enumerate(needs) if need) if is_grad_enabled() else ()
 
 
 def _depends_on_data(size: Any) -> bool:

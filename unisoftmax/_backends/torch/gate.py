@@ -30,6 +30,8 @@ GOMP_PARALLEL = (
     ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0), ctypes.c_void_p).value
     or 0
 )
+# Several times as quick as asking about one kind of device.
+any_autocast: Callable[[], bool] = getattr(torch._C, "_is_any_autocast_enabled", lambda: True)
 # A device's current stream, without the microseconds of making a Stream object.
 raw_stream: Callable[[int], int] = getattr(
     torch._C, "_cuda_getCurrentRawStream", lambda i: torch.cuda.current_stream(i).cuda_stream
@@ -86,19 +88,18 @@ def not_memory(tensor: Tensor) -> str:
     """Why a kernel cannot read the tensor, or ""."""
     kind = type(tensor)
     if kind is not Tensor and kind is not Parameter:
-        return f"{kind.__name__} is a subclass of Tensor"
+        return f"{kind.__name__} is not a plain Tensor"
     if not (tensor.is_cpu or (tensor.is_cuda and not torch.version.hip)):
         return f"there are no kernels for the device {tensor.device}"
     try:
         address, room = tensor.data_ptr(), tensor.untyped_storage().nbytes()
     except RuntimeError:
         return "the tensor has no dense storage"
-    if not tensor.is_nested and (
-        tensor.storage_offset() or not tensor.is_contiguous() or room < tensor.nbytes
-    ):
+    if tensor.is_nested:
+        return "the tensor is nested"
+    if room < tensor.nbytes or tensor.storage_offset() or not tensor.is_contiguous():
         _require_room(tensor, room)
-    is_there = address and not tensor.is_neg() and not tensor.is_nested
-    return "" if is_there else "the tensor's values are not in its memory"
+    return "" if address and not tensor.is_neg() else "the tensor's values are not in its memory"
 
 
 def _require_room(tensor: Tensor, room: int) -> None:

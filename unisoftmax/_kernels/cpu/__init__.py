@@ -9,6 +9,9 @@ from typing import Any
 from ... import _loading
 from .. import Request, Unavailable, building
 
+_FEW_SLICES = 1024
+_SLICES_A_COMPILATION = 2**20  # At some 20 ns each.
+
 
 def launcher(
     request: Request,
@@ -27,9 +30,29 @@ def launcher(
         chosen = plan.CpuPlan(request, threads)
         return entry.bind(*chosen.job(openmp), arguments), str(chosen)
 
-    if request.layout.slices * request.layout.axis.size < 2 * plan.ENTRIES_PER_THREAD:
+    layout = request.layout
+    if layout.slices <= _FEW_SLICES and (shared := plan.CpuPlan(request, 1)).defer_compiling():
+        launch = entry.bind(*shared.job(0), arguments)
+        return _until_worth_compiling(launch, lambda: bound(1, 0)[0], layout.slices), str(shared)
+    if layout.slices * layout.axis.size < 2 * plan.ENTRIES_PER_THREAD:
         return bound(1, 0)
     return (lambda *operands: bound(*team())[0](*operands)), bound(*team())[1]
+
+
+def _until_worth_compiling(
+    launch: Callable[..., None], compiled: Callable[[], Callable[..., None]], slices: int
+) -> Callable[..., None]:
+    """Change kernels once the slower one has cost about as much as compiling the other would."""
+    calls_left = _SLICES_A_COMPILATION // slices
+
+    def run(*operands: Any) -> None:
+        nonlocal launch, calls_left
+        calls_left -= 1
+        if calls_left == 0:
+            launch = compiled()
+        launch(*operands)
+
+    return run
 
 
 def xla_job(request: Request, threads: int, key: int, nbytes: Sequence[int]) -> tuple[Any, str]:

@@ -125,6 +125,9 @@ class Value:
     def as_address(self) -> Value:
         return self._cast("inttoptr", ADDRESS)
 
+    def as_integer(self) -> Value:
+        return self._cast("ptrtoint", I64)
+
     def offset(self, nbytes: Value | int) -> Value:
         return Value(self.code, self.code.builder.gep(self.raw, [self.code.integer(nbytes).raw]))
 
@@ -202,6 +205,20 @@ class Code:
         value = self.integer(value)
         self.builder.store(value.raw, self.pointer(address, value.type), align=1)
 
+    def load_where(self, lanes: Value, address: Value, otherwise: Value) -> Value:
+        """Memory is touched only under the chosen lanes."""
+        name, pointer, alignment = self._masked("load", address, otherwise)
+        return self.call(name, otherwise.type, pointer, alignment, lanes, otherwise)
+
+    def store_where(self, lanes: Value, address: Value, value: Value) -> None:
+        name, pointer, alignment = self._masked("store", address, value)
+        self.call(name, VOID, value, pointer, alignment, lanes)
+
+    def _masked(self, operation: str, address: Value, like: Value) -> tuple[str, Value, Value]:
+        kind = f"v{like.lanes}{'f' if like.is_float else 'i'}{bits(like.element)}"
+        pointer = Value(self, self.pointer(address, like.type))
+        return f"llvm.masked.{operation}.{kind}.p0{kind}", pointer, self.constant(1, I32)
+
     def pointer(self, address: Value, type_: Type) -> Any:
         return self.builder.bitcast(address.raw, type_.as_pointer())
 
@@ -225,8 +242,9 @@ class Code:
             target = self.module.globals.get(callee) or ir.Function(self.module, signature, callee)
         return Value(self, self.builder.call(target, [arg.raw for arg in args]))
 
-    def prefetch(self, address: Value, for_writing: bool = False) -> None:
-        hints = (self.constant(hint, I32) for hint in (int(for_writing), 3, 1))
+    def prefetch(self, address: Value, level: int = 1) -> None:
+        """Into that level of the cache."""
+        hints = (self.constant(hint, I32) for hint in (0, 4 - level, 1))
         self.call("llvm.prefetch.p0i8", VOID, address, *hints)
 
     def when(self, condition: Value) -> AbstractContextManager[Any]:

@@ -3,37 +3,49 @@
 from collections.abc import Sequence
 from functools import partial
 from math import isqrt
-from typing import Any
+from typing import Any, Literal
 
 from ..._graph.recorder import lowered
 from ..._types import ITEMSIZE
 from .. import Request, building
 from ..layout import Dim
 from . import target
+from .codegen import any_short
 from .codegen.columns import Columns
 from .codegen.emitter import LACKING, STATE_SIZE
 from .codegen.kernel import FIELDS, Case, Variant, lanes_of
-from .codegen.rows import Rows
+from .codegen.rows import PipelinedRows, Rows
 from .codegen.schedule import branching, schedule
 from .codegen.short import ShortSlices
 from .codegen.storage import Spacing
 from .runtime import pool
 from .runtime.work import Job
 
-SHORT_LENGTH = 16  # At least the widest vector's lanes, so that every longer row fills one.
+SHORT_LENGTH = any_short.LONGEST
 ENTRIES_PER_THREAD = 16384  # Below this, a thread costs more than it saves.
-_SHORT_COLUMN = 6
 _ENTRIES_OF_ONE_TILE = (
     2304  # A quarter of the shortest slice that is worth sharing between threads.
 )
 _ENTRIES_PER_CLAIM = 8192
 _ENTRIES_HOLDING_GIL = 4096
-_ROW_BLOCK_BYTES = 16384  # Of one operand, so that a block stays near the L1 cache.
+_ROW_BLOCK_BYTES = 8192  # Of one operand, so that the blocks under way stay in the L1 cache.
 _PANEL_BYTES = 2048
+_PIPELINED_ENTRIES = 2**16  # Fewer would not win back the longer compilation.
+# The rest count one operand's bytes.
+_NEAR_BYTES = 2**22  # A larger array lies beyond the L2 caches, and is worth prefetching.
+_SMALL_BLOCK_BYTES = 2**16  # Two such panels fit the L2 cache, even on the same few of its sets.
+_LARGE_BLOCK_BYTES = 2**20  # A larger one leaves it between passes.
+_LONGEST_FETCHED_BYTES = _LARGE_BLOCK_BYTES // 3  # A row, its result and the next row must fit it.
 # A panel's state, and parked values, may each take this share of a full-size array.
 _SCRATCH_SHARE, _FREE_SCRATCH_BYTES = 0.0045, 24576
 
-_KERNELS: dict[Case, Any] = {"rows": Rows, "short": ShortSlices, "columns": Columns}
+_KERNELS: dict[Case, Any] = {
+    "rows": Rows,
+    "pipelined rows": PipelinedRows,
+    "columns": Columns,
+    "short": ShortSlices,
+    "any short": any_short.AnyShortSlices,
+}
 
 
 class CpuPlan:
@@ -54,9 +66,10 @@ class CpuPlan:
         self._outer = list(layout.batch)
         self._inner = self._outer.pop(-1 if fills_lanes else _largest(layout.batch))
         self._outer_size = layout.slices // self._inner.size
+        self._is_few = self._inner.size < lanes
         self._is_columns = layout.is_columns and fills_lanes
         self._case: Case = "columns" if self._is_columns else "rows"
-        if self._length <= (_SHORT_COLUMN if self._is_columns else SHORT_LENGTH):
+        if self._length <= SHORT_LENGTH:
             self._case = "short"
         # Only along a row do all lanes take the same branch.
         graph = lowered(graph, LACKING, branches=self._case == "rows")
@@ -67,19 +80,34 @@ class CpuPlan:
         self._tiles = _tile_count(self._length)
         self._block, self._blocks = self._cut_into_blocks()
         # With too few blocks to go round, threads share each one's tiles, pass by pass.
-        is_few = self._blocks * self._outer_size < 2 * self._threads
-        self._shares = self._tiles > 1 and self._threads > 1 and is_few
+        is_scarce = self._blocks * self._outer_size < 2 * self._threads
+        self._shares = self._tiles > 1 and self._threads > 1 and is_scarce
+        self._block_bytes = self._block * self._length * self._work_bytes
         self._parking = self._choose_parking(dtypes[-1])
+        self._stages = len(self._schedule.passes) if self._is_worth_a_pipeline() else 1
+        # A small array takes the kernel that suits any length, so that it is compiled once.
+        is_ragged = self._under_lanes.size % lanes > 0 or self._entries < ENTRIES_PER_THREAD
         self.variant = Variant(
             graph,
             dtypes,
-            self._case,
+            "pipelined rows" if self._stages > 1 else self._case,
             tuple(map(self._spacing, self._under_lanes.strides, self._inner.strides)),
             self._length if self._case == "short" else 0,
-            self._case != "short" and self._under_lanes.size % lanes > 0,
+            self._is_few if self._case == "short" else is_ragged,
             self._parking is not None,
+            self._choose_prefetching(),
             target.host(),
         )
+
+    def defer_compiling(self) -> bool:
+        """Change to the kernel that all short slices share, if this one has yet to be compiled."""
+        if self.variant.case != "short" or building.is_built(self.variant):
+            return False
+        spacings: tuple[Spacing, ...] = ("apart",) * len(self.variant.spacings)
+        self.variant = self.variant._replace(
+            case="any short", spacings=spacings, length=0, is_ragged=False
+        )
+        return True
 
     def __str__(self) -> str:
         case = "short " * (self._case == "short") + ("columns" if self._is_columns else "rows")
@@ -88,7 +116,7 @@ class CpuPlan:
 
     def job(self, openmp: int) -> tuple[Job, list[int]]:
         """What the runtime is to do, and the table that the kernel reads."""
-        fields, private_bytes = self._fields()
+        fields = self._fields()
         blocks = self._blocks * self._outer_size
         items, stage_items = blocks, blocks
         grain = -(-_ENTRIES_PER_CLAIM // (self._block * self._length))
@@ -104,7 +132,7 @@ class CpuPlan:
             self._threads,
             self._team,
             openmp if self._threads > 1 else 0,
-            private_bytes,
+            self._stages * fields["scratch_bytes"],
             _whole_lines(blocks * fields["partials_bytes"] * self._shares),
             self._entries > _ENTRIES_HOLDING_GIL,
         )
@@ -120,7 +148,12 @@ class CpuPlan:
     def _spacing(self, stride: int, between_slices: int) -> Spacing:
         if self._case == "short" and stride != 0 and between_slices == 1:
             return "beside"
-        if self._case == "short" and stride == 1 and between_slices == self._length:
+        if (
+            self._case == "short"
+            and stride == 1
+            and between_slices == self._length
+            and not self._is_few
+        ):
             return "packed"
         return "adjacent" if stride == 1 else "same" if stride == 0 else "apart"
 
@@ -142,12 +175,28 @@ class CpuPlan:
     def _choose_parking(self, last_output: str) -> str | None:
         if self._case == "short" or self._schedule.costly is None:
             return None
+        if self._case == "columns" and self._block_bytes > _LARGE_BLOCK_BYTES:
+            return None  # It would leave the cache, and computing it again is quicker.
         has_room = self._graph.outputs[-1].varies and last_output == self._graph.work
         # The output may be an input, which parking would overwrite.
         if has_room and self._under_lanes.strides[-1] == 1 and not self._schedule.rereads:
             return "output"
         fits = self._width * self._length * self._work_bytes <= self._spare_bytes
         return "scratch" if fits and not self._shares else None
+
+    def _is_worth_a_pipeline(self) -> bool:
+        passes = self._schedule.passes
+        is_plain = self._case == "rows" and self._tiles == 1 and not any(p.fork for p in passes)
+        computes = any(node.op == "exp" and node.varies for node in self._graph.nodes)
+        has_room = len(passes) * self._fields()["scratch_bytes"] <= self._spare_bytes
+        return is_plain and computes and has_room and self._entries >= _PIPELINED_ENTRIES
+
+    def _choose_prefetching(self) -> Literal["", "next block", "next rows"]:
+        if self._case == "short" or self._entries * self._work_bytes <= _NEAR_BYTES:
+            return ""
+        if self._case == "rows":
+            return "next block" if self._block_bytes <= _LONGEST_FETCHED_BYTES else ""
+        return "next block" if self._block_bytes <= _SMALL_BLOCK_BYTES else "next rows"
 
     @property
     def _width(self) -> int:
@@ -164,14 +213,13 @@ class CpuPlan:
             states * self._work_bytes * (self._lanes if self._case == "rows" else 1),
         )
 
-    def _fields(self) -> tuple[dict[str, int], int]:
-        """The kernel's table, and the size of a thread's scratch."""
+    def _fields(self) -> dict[str, int]:
         padded = 0 if self._case == "short" else -(-self._width // self._lanes) * self._lanes
         settled, partials, states = (_whole_lines(n * padded) for n in self._bytes_a_slice())
         is_columns, parking_at = self._case == "columns", settled + partials + states
         run, runs = (padded, self._length) if is_columns else (self._length, self._block)
         parking_stride = _whole_lines(run * self._work_bytes)
-        fields = {
+        return {
             "length": self._length,
             "slices": self._inner.size,
             "block": self._block,
@@ -185,8 +233,8 @@ class CpuPlan:
             "states_at": settled + partials,
             "parking_at": parking_at if self._parking == "scratch" else -1,
             "parking_stride": parking_stride,
+            "scratch_bytes": parking_at + runs * parking_stride * (self._parking == "scratch"),
         }
-        return fields, parking_at + runs * parking_stride * (self._parking == "scratch")
 
     def _bytes(self, dim: Dim) -> list[int]:
         return [stride * size for stride, size in zip(dim.strides, self._itemsizes, strict=True)]

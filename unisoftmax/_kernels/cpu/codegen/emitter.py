@@ -11,7 +11,7 @@ from ..target import Target
 from . import elementary
 from .schedule import needs, taken
 
-IDENTITY = {"max": -inf, "peak": -inf, "sum": 0.0}
+IDENTITY = {"max": -inf, "peak": -inf, "sum": -0.0}  # -0.0 + x is x, to the bit.
 STATE_SIZE = {"max": 1, "peak": 1, "sum": 3}  # Vectors in a running reduction; see `started`.
 
 _OPERATIONS: dict[str, Callable[..., Value]] = {

@@ -31,9 +31,12 @@ FIELDS = (
     "states_at",
     "parking_at",  # Or -1, to park in the output.
     "parking_stride",
+    "scratch_bytes",  # Of one block. A pipeline has several blocks under way.
 )
 
-Case: TypeAlias = Literal["rows", "short", "columns"]
+Case: TypeAlias = Literal["rows", "pipelined rows", "columns", "short", "any short"]
+
+_LANES_MOVED_APART = 4  # More would only be longer to compile, when no load moves two entries.
 
 
 class Variant(NamedTuple):
@@ -44,8 +47,11 @@ class Variant(NamedTuple):
     case: Case
     spacings: tuple[Spacing, ...]
     length: int  # Of short slices; otherwise 0.
-    is_ragged: bool  # Whether the last vector of a row, or of a panel, overlaps the one before.
+    # Whether the last vector of a row or a panel overlaps the one before; for short slices, whether
+    # a block has too few to fill a vector.
+    is_ragged: bool
     parks: bool
+    prefetches: Literal["", "next block", "next rows"]
     target: Target
 
 
@@ -59,7 +65,9 @@ class KernelWriter:
     def __init__(self, module: Any, variant: Variant) -> None:
         self.variant, self.graph = variant, variant.graph
         self.schedule = schedule(self.graph)
-        self.lanes = lanes_of(self.graph, variant.target, variant.length)
+        self.lanes = lanes_of(self.graph, variant.target, variant.length * (not variant.is_ragged))
+        if variant.case == "any short":
+            self.lanes = _LANES_MOVED_APART
         self.dtypes = variant.dtypes
         self.code = code = Code(
             module, "kernel", VOID, [ADDRESS, ADDRESS, I64, I64, ADDRESS, ADDRESS]

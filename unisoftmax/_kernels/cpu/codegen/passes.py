@@ -16,11 +16,14 @@ from .kernel import KernelWriter, Variant
 from .schedule import Pass, needs
 from .storage import STORED
 
+CACHE_LINE = 64
+
 
 class Block(NamedTuple):
     bases: list[Value]
     slices: Value
     groups: Value  # Of vectors that hold one value for each slice.
+    scratch: Value  # Its per-slice values, running reductions and parked values.
     partials: Value  # The address of [reduction][tile][group] vectors.
 
 
@@ -65,17 +68,14 @@ class Passes(KernelWriter, ABC):
             index = shares.where(part // tiles, item)
             first_tile = shares.where(part % tiles, 0)
             last_tile = shares.where(first_tile + 1, tiles)
-            bases, count = self.locate(index)
-            partials = shares.where(
-                self.shared.offset(index * self.field("partials_bytes")),
-                self.private.offset(self.field("partials_at")),
-            )
-            block = Block(bases, count, (count + (self.lanes - 1)) // self.lanes, partials)
+            block = self.block(index, self.private)
+            shared = self.shared.offset(index * self.field("partials_bytes"))
+            block = block._replace(partials=shares.where(shared, block.partials))
             for depth, step in enumerate(passes):
                 with code.when(
                     ~shares | ((stage >= depth) & (first_tile.equals(0) | bool(step.roots)))
                 ):
-                    self._settle(depth, block)
+                    self.settle(depth, block)
                 if step.roots:
                     runs = ~shares | stage.equals(depth)
                     with code.range(first_tile, runs.where(last_tile, 0)) as tile:
@@ -83,26 +83,36 @@ class Passes(KernelWriter, ABC):
                         self.sweep(step, block, tile, tile * size, stop)
         code.give()
 
+    def block(self, index: Value, scratch: Value) -> Block:
+        bases, count = self.locate(index)
+        groups = (count + (self.lanes - 1)) // self.lanes
+        return Block(bases, count, groups, scratch, scratch.offset(self.field("partials_at")))
+
     def swept(self, step: Pass) -> list[Node]:
         """The nodes that a pass computes for each entry."""
         parked = {self.parked} if self.parked and self._unparks(step) else set()
         return needs(step.roots, self.per_slice | parked, is_quick=step.is_quick)
+
+    def is_slow(self, step: Pass) -> bool:
+        return any(node.op == "exp" for node in self.swept(step))
 
     def needed(self, step: Pass) -> list[Node]:
         """The kept per-slice values that a pass reads."""
         used = {*step.roots, *(arg for node in self.swept(step) for arg in node.args)}
         return [node for node in self.settled if node in used]
 
-    def slot(self, node: Node, group: Value | int) -> Value:
-        return self.private.offset(
+    def slot(self, block: Block, node: Node, group: Value | int) -> Value:
+        return block.scratch.offset(
             (group * len(self.settled) + self.settled.index(node)) * 8 * self.lanes
         )
 
     def slot_type(self, node: Node) -> Type:
         return self.condition if node.dtype == "bool" else TYPES[node.dtype]
 
-    def recall(self, node: Node, group: Value) -> Value:
-        kept = self.code.load(self.slot(node, group), vector(self.slot_type(node), self.lanes))
+    def recall(self, block: Block, node: Node, group: Value | int) -> Value:
+        kept = self.code.load(
+            self.slot(block, node, group), vector(self.slot_type(node), self.lanes)
+        )
         return kept < 0 if node.dtype == "bool" else kept
 
     def partial(self, block: Block, node: Node, tile: Value, group: Value | int) -> Value:
@@ -113,7 +123,7 @@ class Passes(KernelWriter, ABC):
         """Where the block's costly values wait, and the stride between their contiguous runs."""
         offset = self.field("parking_at")
         return (
-            (offset < 0).where(block.bases[-1], self.private.offset(offset)),
+            (offset < 0).where(block.bases[-1], block.scratch.offset(offset)),
             (offset < 0).where(output_stride, self.field("parking_stride")),
         )
 
@@ -161,7 +171,7 @@ class Passes(KernelWriter, ABC):
         earlier = self.schedule.passes[: self.schedule.passes.index(step)]
         return any(self.parked in ordered(other.roots, self.per_slice) for other in earlier)
 
-    def _settle(self, depth: int, block: Block) -> None:
+    def settle(self, depth: int, block: Block) -> None:
         """Merge the last pass's partial results, and compute what follows from them."""
         code, passes = self.code, self.schedule.passes
         wanted = list(passes[depth].settled)
@@ -174,7 +184,7 @@ class Passes(KernelWriter, ABC):
         used = {*wanted, *(arg for node in ordered(wanted, earlier) for arg in node.args)}
         with code.range(0, block.groups) as group:
             slices = self.slices_of(block, group)
-            values = {n: self.recall(n, group) for n in self.settled if n in used & earlier}
+            values = {n: self.recall(block, n, group) for n in self.settled if n in used & earlier}
             for node in passes[depth - 1].reductions if depth else ():
                 values[node] = self._merged(node, block, group)
             leaf = partial(self.per_slice_leaf, bases=block.bases, slices=slices)
@@ -182,7 +192,7 @@ class Passes(KernelWriter, ABC):
             for node in passes[depth].settled:
                 value = values[node]
                 kept = value.to(self.slot_type(node)) if value.element == BOOL else value
-                code.store(self.slot(node, group), kept)
+                code.store(self.slot(block, node, group), kept)
             if is_last:
                 self.store_per_slice(values, block.bases, slices)
 

@@ -4,16 +4,22 @@ Each pass goes over all of the block's rows, so that their reductions end in one
 their per-slice arithmetic fills a vector.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import NamedTuple
 
 from ...._graph.nodes import Node
 from ..code import Type, Value, bits
 from . import emitter
-from .passes import Block, Entries, Passes
+from .passes import CACHE_LINE, Block, Entries, Passes
 from .schedule import Pass
 
 UNROLL = 8  # Vectors that share one update of the running reductions.
-_CACHE_LINE = 64
+
+
+class _Sweep(NamedTuple):
+    step: Pass
+    block: Block
 
 
 class Rows(Passes):
@@ -23,48 +29,44 @@ class Rows(Passes):
 
     def sweep(self, step: Pass, block: Block, tile: Value, start: Value, stop: Value) -> None:
         code = self.code
-        states = self.private.offset(self.field("states_at"))
-
-        def total_at(k: int, row: Value) -> Value:
-            return states.offset((row * len(step.reductions) + k) * self.vector_bytes)
-
-        def sweep_row(version: Pass, row: Value) -> None:
-            totals = self._sweep_row(version, block, row, start, stop) if version.roots else []
-            for node, total in zip(version.reductions, totals, strict=True):
-                code.store(total_at(step.reductions.index(node), row), total)
-
-        def sweep_block() -> None:
+        if step.fork is None:
             with code.range(0, block.slices) as row:
-                if step.fork is None:
-                    sweep_row(step, row)
-                else:  # What a quick row leaves unreduced, nothing of that row uses.
-                    condition, quick = step.fork
-                    with code.when(holds := self._recalled(condition, row) < 0):
-                        sweep_row(quick, row)
-                    with code.when(~holds):
-                        sweep_row(step, row)
-            rows = self.slices_of(block, tile)
-            for k, node in enumerate(step.reductions):
-                totals = [code.load(total_at(k, row), self.work_vector) for row in rows]
-                code.store(self.partial(block, node, tile, 0), emitter.across(node.op, totals))
-
-        if step.fork is None or step.fork[1].roots:
-            sweep_block()
+                self._sweep_row([_Sweep(step, block)], row, start, stop)
+            self._reduce_rows(step, block, tile)
             return
-        with code.when(~self.recall(step.fork[0], code.integer(0)).everywhere()):
-            sweep_block()
+        # What a quick row leaves unreduced, nothing of that row uses.
+        condition, quick = step.fork
+        with code.when(~self.recall(block, condition, 0).everywhere() | bool(quick.roots)):
+            with code.range(0, block.slices) as row:
+                holds = self._recalled(block, condition, row) < 0
+                for version, applies in (quick, holds), (step, ~holds):
+                    if version.roots:
+                        with code.when(applies):
+                            self._sweep_row([_Sweep(version, block)], row, start, stop)
+            self._reduce_rows(step, block, tile)
 
-    def _recalled(self, node: Node, row: Value) -> Value:
-        """One row's settled value, as it is kept."""
-        stored = self.slot_type(node)
-        return self.code.load(self.slot(node, 0).offset(row * (bits(stored) // 8)), stored)
+    def _reduce_rows(self, step: Pass, block: Block, tile: Value) -> None:
+        """From a vector for each row to a vector with a lane for each row."""
+        code, rows = self.code, self.slices_of(block, tile)
+        for node in step.reductions:
+            totals = [code.load(self._total_at(block, node, row), self.work_vector) for row in rows]
+            code.store(self.partial(block, node, tile, 0), emitter.across(node.op, totals))
 
-    def _sweep_row(
-        self, step: Pass, block: Block, row: Value, start: Value, stop: Value
-    ) -> list[Value]:
-        code, lanes, ops = self.code, self.lanes, [node.op for node in step.reductions]
-        bases = [b.offset(row * s) for b, s in zip(block.bases, self.across, strict=True)]
-        at = self._reader(step, block, row, bases)
+    def _total_at(self, block: Block, node: Node, row: Value) -> Value:
+        together = self.schedule.passes[node.depth - 1].reductions
+        place = row * len(together) + together.index(node)
+        return block.scratch.offset(self.field("states_at") + place * self.vector_bytes)
+
+    def _sweep_row(self, sweeps: Sequence[_Sweep], row: Value, start: Value, stop: Value) -> None:
+        """One loop that does each sweep's pass over that row of its block."""
+        code, lanes = self.code, self.lanes
+        reductions = [(node, block) for step, block in sweeps for node in step.reductions]
+        ops, readers = [node.op for node, _ in reductions], [self._reader(s, row) for s in sweeps]
+
+        def at(index: Value, lanes: int) -> Entries:
+            parts = [read(index, lanes) for read in readers]
+            return Entries(*([item for part in parts for item in part[k]] for k in (0, 1)))
+
         body_end = stop - (stop - start) % lanes
         unrolled_end = stop - (stop - start) % (UNROLL * lanes)
         few = [code.constant(emitter.IDENTITY[op], self.work_vector) for op in ops]
@@ -82,11 +84,11 @@ class Rows(Passes):
         states = list(map(emitter.started, ops, few))
         # An exponential is a long chain of steps: it wants many vectors in flight, and leaves time
         # to fetch the next block. Any other pass would only spill registers and wait for memory.
-        is_slow = any(node.op == "exp" for node in self.swept(step))
-        together = UNROLL if is_slow else 2
+        is_slow = any(self.is_slow(step) for step, _ in sweeps)
+        together = (UNROLL if len(sweeps) == 1 else UNROLL // 2) if is_slow else 2
         with code.range(start, unrolled_end, UNROLL * lanes, *states) as index:
-            if is_slow:
-                self._prefetch_next_block(bases, index)
+            if is_slow and self.variant.prefetches:
+                self._prefetch_next_block(sweeps[0].block, row, index)
             parts: list[list[Value]] = [[] for _ in ops]
             for ahead in range(0, UNROLL, together):
                 several = at(index + ahead * lanes, together * lanes)
@@ -96,16 +98,21 @@ class Rows(Passes):
             for op, state, part in zip(ops, states, parts, strict=True):
                 emitter.accumulate(op, state, part)
         tail.write()
-        return list(map(emitter.finished, ops, states))
+        for (node, block), state in zip(reductions, states, strict=True):
+            code.store(self._total_at(block, node, row), emitter.finished(node.op, state))
 
-    def _reader(
-        self, step: Pass, block: Block, row: Value, bases: list[Value]
-    ) -> Callable[[Value, int], Entries]:
+    def _recalled(self, block: Block, node: Node, row: Value) -> Value:
+        """One row's settled value, as it is kept."""
+        stored = self.slot_type(node)
+        return self.code.load(self.slot(block, node, 0).offset(row * (bits(stored) // 8)), stored)
+
+    def _reader(self, sweep: _Sweep, row: Value) -> Callable[[Value, int], Entries]:
         """What a row's loops share is read here, since LLVM would not move it out of them."""
-        code, kept = self.code, {}
+        code, (step, block), kept = self.code, sweep, {}
         for node in self.needed(step):
-            value = self._recalled(node, row).splat(self.lanes)
+            value = self._recalled(block, node, row).splat(self.lanes)
             kept[node] = value < 0 if node.dtype == "bool" else value
+        bases = [b.offset(row * s) for b, s in zip(block.bases, self.across, strict=True)]
         steps = [self.step_bytes(i, stride) for i, stride in enumerate(self.along)]
         parking, parking_stride = self.parking(block, self.across[-1])
         parking = parking.offset(row * parking_stride)
@@ -121,10 +128,44 @@ class Rows(Passes):
 
         return at
 
-    def _prefetch_next_block(self, bases: list[Value], index: Value) -> None:
-        for i, base in enumerate(bases):
+    def _prefetch_next_block(self, block: Block, row: Value, index: Value) -> None:
+        for i, base in enumerate(block.bases[: len(self.graph.inputs)]):
             size = self.step_bytes(i, self.along[i])
             if self.variant.spacings[i] == "adjacent" and isinstance(size, int):
-                ahead = base.offset(self.across[i] * self.field("block")).offset(index * size)
-                for line in range(0, UNROLL * self.lanes * size, _CACHE_LINE):
-                    self.code.prefetch(ahead.offset(line), for_writing=i >= len(self.graph.inputs))
+                ahead = base.offset((row + self.field("block")) * self.across[i] + index * size)
+                for line in range(0, UNROLL * self.lanes * size, CACHE_LINE):
+                    self.code.prefetch(ahead.offset(line))
+
+
+class PipelinedRows(Rows):
+    """Each pass works on a block of its own, one behind the last, and all share one loop.
+
+    So the passes that only wait for memory hide behind the one that computes. Every row still goes
+    through the same steps, and gets the same bits.
+    """
+
+    def emit(self) -> None:
+        code, passes, length = self.code, self.schedule.passes, self.field("length")
+        start = only_tile = code.integer(0)
+        with code.range(self.first, self.last + (len(passes) - 1)) as turn:
+            sweeps = [self._entered(depth, turn - depth) for depth in range(len(passes))]
+            sweeps = [sweep for sweep in sweeps if sweep.step.roots]
+            in_common = reduce(Value.at_most, (block.slices for _, block in sweeps))
+            with code.range(0, in_common) as row:
+                self._sweep_row(sweeps, row, start, length)
+            for sweep in sweeps:  # The pipeline is filling or draining, or a block is short.
+                with code.when(sweep.block.slices > 0):
+                    with code.range(in_common, sweep.block.slices) as row:
+                        self._sweep_row([sweep], row, start, length)
+                    self._reduce_rows(*sweep, only_tile)
+        code.give()
+
+    def _entered(self, depth: int, index: Value) -> _Sweep:
+        """Ready a block for a pass. One outside this call's items has no rows."""
+        passes = self.schedule.passes
+        inside = index.at_least(self.first).at_most(self.last - 1)
+        scratch = self.private.offset(inside % len(passes) * self.field("scratch_bytes"))
+        block, is_there = self.block(inside, scratch), inside.equals(index)
+        with self.code.when(is_there):
+            self.settle(depth, block)
+        return _Sweep(passes[depth], block._replace(slices=is_there.where(block.slices, 0)))

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ...._graph.nodes import Node, ordered
-from ..code import TYPES, Value, bits, vector
+from ..code import I32, TYPES, Value, bits, vector
 from . import emitter, storage
 from .kernel import KernelWriter
 from .storage import STORED
@@ -17,40 +17,54 @@ class _Group(NamedTuple):
     bases: list[Value]
     along: list[Value]
     slices: list[Value]  # Which one each lane stands for.
+    present: Value | None = None  # The lanes that stand for one, if memory ends before the others.
 
 
 class ShortSlices(KernelWriter):
     def emit(self) -> None:
-        code, lanes = self.code, self.lanes
+        code = self.code
         with code.range(self.first, self.last) as block:
             bases, count = self.locate(block)
-            whole = count // lanes * lanes
-            left = count - whole
-            ends = [base.offset(whole * s) for base, s in zip(bases, self.across, strict=True)]
-            # The slices left over go through the same code. Spare lanes repeat the last of them,
-            # in a copy where the kernel has fixed the distance between slices.
-            copies = {
-                i: code.stack(lanes * self.variant.length * self._size(i))
-                for i, spacing in enumerate(self.variant.spacings)
-                if spacing in ("packed", "beside")
-            }
-            self._copy(copies, ends, left, outputs=False)
-            with code.range(0, (left > 0).where(2, 1)) as turn:
-                is_last = turn.equals(1)
-                slices = [is_last.where((left - 1).at_most(lane), lane) for lane in range(lanes)]
-                starts = [is_last.where(copies.get(i, ends[i]), b) for i, b in enumerate(bases)]
-                along = [
-                    is_last.where(self._steps(i)[1], stride) if i in copies else stride
-                    for i, stride in enumerate(self.along)
-                ]
-                with code.range(0, is_last.where(1, whole), lanes) as first:
-                    here = [b.offset(first * s) for b, s in zip(starts, self.across, strict=True)]
-                    self._compute(_Group(here, along, slices))
-            self._copy(copies, ends, left, outputs=True)
+            if self.variant.is_ragged:
+                self._compute_few(bases, count)
+            else:
+                self._compute_many(bases, count)
         code.give()
 
+    def _compute_few(self, bases: list[Value], count: Value) -> None:
+        """Fewer than a vector has lanes. Spare lanes repeat the last slice."""
+        present = self.code.lane_numbers(I32, self.lanes) < count.to(I32).splat(self.lanes)
+        slices = [(count - 1).at_most(lane) for lane in range(self.lanes)]
+        self._compute(_Group(bases, self.along, slices, present))
+
+    def _compute_many(self, bases: list[Value], count: Value) -> None:
+        code, lanes = self.code, self.lanes
+        whole = count // lanes * lanes
+        left = count - whole
+        ends = [base.offset(whole * s) for base, s in zip(bases, self.across, strict=True)]
+        # The slices left over go through the same code. Spare lanes repeat the last of them,
+        # in a copy where the kernel has fixed the distance between slices.
+        copies = {
+            i: code.stack(lanes * self.variant.length * self._size(i))
+            for i, spacing in enumerate(self.variant.spacings)
+            if spacing in ("packed", "beside")
+        }
+        self._copy(copies, ends, left, outputs=False)
+        with code.range(0, (left > 0).where(2, 1)) as turn:
+            is_last = turn.equals(1)
+            slices = [is_last.where((left - 1).at_most(lane), lane) for lane in range(lanes)]
+            starts = [is_last.where(copies.get(i, ends[i]), b) for i, b in enumerate(bases)]
+            along = [
+                is_last.where(self._steps(i)[1], stride) if i in copies else stride
+                for i, stride in enumerate(self.along)
+            ]
+            with code.range(0, is_last.where(1, whole), lanes) as first:
+                here = [b.offset(first * s) for b, s in zip(starts, self.across, strict=True)]
+                self._compute(_Group(here, along, slices))
+        self._copy(copies, ends, left, outputs=True)
+
     def _compute(self, group: _Group) -> None:
-        code, (bases, _, slices) = self.code, group
+        code, bases, slices = self.code, group.bases, group.slices
         columns = {
             node: [self.decode(node, stored) for stored in self._load(node.value, group)]
             for node in ordered(self.graph.outputs)
@@ -84,7 +98,11 @@ class ShortSlices(KernelWriter):
         columns = {}
         for start in starts:
             addresses = self._addresses(i, group, start)
-            if self.variant.spacings[i] == "beside":
+            if self.variant.spacings[i] == "beside" and group.present:
+                last = addresses[0].offset(group.slices[-1] * self._size(i))
+                spare = self.code.load(last, stored).splat(self.lanes)
+                columns[start] = self.code.load_where(group.present, addresses[0], spare)
+            elif self.variant.spacings[i] == "beside":
                 columns[start] = self.code.load(addresses[0], vector(stored, self.lanes))
             elif size == 1:
                 columns[start] = storage.gather(self.code, addresses, stored)
@@ -98,13 +116,16 @@ class ShortSlices(KernelWriter):
         size, starts = self._pieces(i)
         for start in starts:
             addresses = self._addresses(i, group, start)
-            if self.variant.spacings[i] == "beside":
+            if self.variant.spacings[i] == "beside" and group.present:
+                self.code.store_where(group.present, addresses[0], columns[start])
+            elif self.variant.spacings[i] == "beside":
                 self.code.store(addresses[0], columns[start])
-                continue
-            stacked = _transposed(columns[start : start + size])
-            for row, address in enumerate(addresses):
-                first = row - row % size
-                self.code.store(address, stacked[row % size].shuffle(range(first, first + size)))
+            else:
+                stacked = _transposed(columns[start : start + size])
+                for row, address in enumerate(addresses):
+                    first = row - row % size
+                    piece = stacked[row % size].shuffle(range(first, first + size))
+                    self.code.store(address, piece)
 
     def _pieces(self, i: int) -> tuple[int, list[int]]:
         """A row moves in equal pieces of at most 128 bits, of which the last may overlap."""

@@ -68,7 +68,7 @@ def emit(module: Any, target: Target) -> None:
     work.begin(state, table, scratch)
 
     with code.when(job["releases_gil"].equals(0)):
-        code.call("work", VOID, state)
+        work.run_alone(state, table, scratch, target)
     with code.when(job["releases_gil"].differs(0)):
         thread = native.python(code, "PyEval_SaveThread", I64)
         with code.when(job["openmp"].differs(0)):

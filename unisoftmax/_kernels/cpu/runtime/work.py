@@ -60,12 +60,32 @@ def begin(state: Value, table: Value, scratch: Value) -> None:
         code.store(state.offset(counter), 0)
 
 
+def run_alone(state: Value, table: Value, scratch: Value, target: Target) -> None:
+    """All items on this thread, with none of a team's counters."""
+    code, job, start = state.code, read_job(table), ((scratch + 63) & -64).as_address()
+    everything = (code.integer(0), job["items"])
+    with _float_mode(code, target):
+        code.call(
+            job["kernel"],
+            VOID,
+            _kernels_table(table),
+            state.offset(OPERANDS),
+            *everything,
+            start,
+            start,
+        )
+
+
+def _kernels_table(table: Value) -> Value:
+    return table.offset(8 * (len(Job._fields) + MAX_ARGUMENTS))
+
+
 def emit(module: Any, target: Target) -> Code:
     """The function `work`, of a call's state."""
     code = Code(module, "work", VOID, [ADDRESS])
     (state,) = code.parameters
     table = code.load(state.offset(_TABLE), ADDRESS)
-    job, plan = read_job(table), table.offset(8 * (len(Job._fields) + MAX_ARGUMENTS))
+    job, plan = read_job(table), _kernels_table(table)
     shared = code.load(state.offset(_SCRATCH), ADDRESS)
     seat = code.update("add", state.offset(_SEATS), 1)
     with code.when(seat >= job["threads"]):

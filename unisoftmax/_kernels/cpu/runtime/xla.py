@@ -25,6 +25,7 @@ _NOT_FOUND, _RESOURCE_EXHAUSTED = 5, 8
 # An argument's code is its size in bytes, or this for a 64-bit number that is passed by value.
 NUMBER = -1
 _HUGE_RESULT_BYTES = 2**22
+_STACK_SCRATCH_BYTES = 4096  # In a loop of tiny calls, an allocation would cost as much as one.
 
 # Jobs lie in a hash table with chains. A link is the next one's address, a key, and a job's table.
 _NEXT, _KEY, _TABLE = 0, 8, 16
@@ -59,6 +60,11 @@ def emit(module: Any, target: Target) -> None:
     _answer_questions(frame)
     table = _find_job(frame)
     job = work.read_job(table)
+    with code.when(job["threads"].equals(1) & (work.scratch_bytes(job) <= _STACK_SCRATCH_BYTES)):
+        state, scratch = code.stack(work.STATE_BYTES), code.stack(_STACK_SCRATCH_BYTES)
+        _read_operands(frame, table, state.offset(work.OPERANDS))
+        work.run_alone(state, table, scratch.as_integer(), target)
+        code.give(code.integer(0))
     memory = native.allocate(code, work.scratch_bytes(job) + (_USERS + 8))
     with code.when(memory.equals(0)):
         _fail(frame, _RESOURCE_EXHAUSTED)
