@@ -108,6 +108,34 @@ def scaling() -> Rows:
         yield row
 
 
+def profile() -> Rows:
+    """One thread on rows of 1,024 into a given result: ns an entry, less the cost of a call."""
+    import torch
+
+    def jobs(rows: int) -> dict[str, Callable[[], object]]:
+        x, out = torch.randn(rows, 1024), torch.empty(rows, 1024)
+        y, saturated = x.softmax(-1), (x + 20 * torch.eye(1, 1024)).softmax(-1)
+        return {
+            "copy": partial(out.copy_, x),
+            "logsumexp": partial(us.logsumexp, x),
+            "softmax": partial(us.softmax, x, out=out),
+            "log_softmax": partial(us.log_softmax, x, out=out),
+            "add": partial(torch.add, x, y, out=out),
+            "backward": partial(us.softmax_backward, x, y, out=out),
+            "saturated": partial(us.softmax_backward, x, saturated, out=out),
+            "PyTorch's": partial(torch._softmax_backward_data, x, y, -1, x.dtype, grad_input=out),
+        }
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    one_row = side_by_side(jobs(1))
+    yield {"case": "one row, µs", **{name: f"{time * 1e6:.1f}" for name, time in one_row.items()}}
+    for rows in 64, 1024, 32768:
+        times = {k: (t - one_row[k]) / (rows - 1) for k, t in side_by_side(jobs(rows)).items()}
+        yield {"case": f"{rows * 4} KiB", **{k: f"{t / 1024 * 1e9:.3f}" for k, t in times.items()}}
+    torch.set_num_threads(threads)
+
+
 def shapes() -> Rows:
     """The first and second call of 1,000 different shapes. A first call over 10 ms compiled."""
     rng = np.random.default_rng()
@@ -158,4 +186,6 @@ def model() -> Rows:
             yield {"case": f"{(queries, keys)}, {name}", **times}
 
 
-COSTS = {cost.__name__: cost for cost in (start, lengths, memory, scaling, shapes, model, steps)}
+COSTS = {
+    cost.__name__: cost for cost in (start, lengths, memory, scaling, profile, shapes, model, steps)
+}

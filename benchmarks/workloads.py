@@ -167,7 +167,7 @@ def host_arrays(letters: str, shape: tuple[int, ...], axis: int) -> list[Any]:
 
     def saturated() -> Any:
         x = normal(shape)
-        np.put_along_axis(x, rng.integers(shape[axis], size=kept), 25, axis)
+        np.put_along_axis(x, rng.integers(shape[axis], size=kept), np.log(shape[axis]) + 6, axis)
         return us.softmax(x, axis)
 
     makers: dict[str, Callable[[], Any]] = {

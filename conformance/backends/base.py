@@ -49,6 +49,8 @@ class Backend:
     """Whether `out=` applies."""
     costly_shapes = False
     """Whether each new shape is compiled or planned, so that sweeps should take a sample."""
+    fuses_when_compiled = False
+    """Whether its transformations run our kernels, so that the portable path is another."""
     on_gpu = False
     runs_apart = False
     """Whether it spends so long compiling that the command gives it a process of its own."""

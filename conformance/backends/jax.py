@@ -19,6 +19,7 @@ class Jax(Backend):
     ways = ("eager", "forward", "compiled", "optimized")
     native = "jax"
     costly_shapes = True
+    fuses_when_compiled = True
 
     def __init__(self) -> None:
         self._jax = importlib.import_module("jax")

@@ -163,7 +163,7 @@ class Trial:
     def _repeats_default(self) -> bool:
         """Whether transformations are left to the default subject, which is in the same run."""
         has_twin = any(other.backend is self.backend for other in self.others)
-        return self.subject.name == PORTABLE and has_twin
+        return self.subject.name == PORTABLE and has_twin and not self.backend.fuses_when_compiled
 
 
 def expected_gradients(call: Call, result: Array) -> dict[str, Expected]:

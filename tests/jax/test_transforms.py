@@ -1,3 +1,4 @@
+import contextlib
 from math import inf
 
 import jax
@@ -8,6 +9,15 @@ from jax.test_util import check_grads
 
 import unisoftmax as us
 from conformance import oracle
+
+
+@pytest.fixture(
+    autouse=True, params=[contextlib.nullcontext, us.portable], ids=["kernels", "formula"]
+)
+def path(request):
+    with request.param():
+        yield
+
 
 MASK = np.array([True, True, False, True])
 LABELS = np.array([0, -100, 3])
@@ -125,6 +135,15 @@ def test_a_long_column_keeps_the_bound_in_both_modes(dtype):
         expected = oracle.softmax_backward(grad, np.asarray(y), 0)
         expected.check(*pullback(jnp.asarray(grad)))
         expected.check(jax.jvp(lambda x: us.softmax(x, 0), (jnp.asarray(x),), (grad,))[1])
+
+
+def test_a_device_without_fast_float64_keeps_the_bound(monkeypatch):
+    x = np.full((2**18, 2), np.log(0.49 * np.finfo("float32").eps), "float32")
+    x[:2] = 0
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    with us.portable():
+        assert "f64" not in jax.jit(lambda x: us.log_softmax(x, 0)).lower(x).as_text()
+        oracle.log_softmax(x, 0).check(us.log_softmax(jnp.asarray(x), 0))
 
 
 def test_a_backward_can_be_transposed_and_a_forward_cannot():

@@ -91,7 +91,8 @@ class _Program:
             self.spans[node] = found.difference(axes) if node.op in REDUCTIONS else found
         # The values that nothing needs after each node.
         self.spent: dict[Node, list[Node]] = {node: [] for node in graph.nodes}
-        for node, user in {arg: node for node in graph.nodes for arg in node.args}.items():
+        last_user = {arg: node for node in graph.nodes for arg in node.args}
+        for node, user in last_user.items():
             self.spent[user] += [] if node in graph.outputs else [node]
         passed_on = {node.args[0] for node in graph.nodes if _passes_on(node, axes)}
         self.spare = {

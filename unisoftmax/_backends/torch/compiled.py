@@ -15,8 +15,8 @@ from . import gate
 from .backend import BACKEND, Torch
 from .evaluator import EVALUATOR
 
-# An operator's call costs some tens of microseconds, which fewer entries do not win back.
-_FEWEST_ENTRIES = 2**16
+# An operator's call costs about ten microseconds, which fewer entries do not win back.
+_FEWEST_ENTRIES = 2**15
 _REASON = "torch.compile or torch.export is tracing the call"
 
 
@@ -57,14 +57,15 @@ def backend_in_graph(takes_kernels: bool) -> CompiledTorch:
 
 
 def _operands(task: Task, tensors: Sequence[Array], numbers: Sequence[float]) -> list[Array]:
+    if not numbers:
+        return list(tensors)
     arrays, others = iter(tensors), iter(numbers)
     return [next(others if port.kind == "number" else arrays) for port in task.inputs]
 
 
 def _launch(text: str, tensors: Sequence[Array], numbers: Sequence[float]) -> list[Array]:
     task = Task.from_text(text)
-    with torch.no_grad():
-        return list(BACKEND.run(task, _operands(task, tensors, numbers)))
+    return list(BACKEND.run(task, _operands(task, tensors, numbers)))
 
 
 def _promised(text: str, tensors: Sequence[Array], numbers: Sequence[float]) -> list[Array]:
@@ -83,9 +84,8 @@ def _promised(text: str, tensors: Sequence[Array], numbers: Sequence[float]) -> 
 
 # The operator has no derivative of its own, and is called only inside an autograd.Function.
 _SPACE = __name__.replace(".", "_")  # A vendored copy gets its own.
-torch.library.define(
-    f"{_SPACE}::kernel", "(str task, Tensor[] arrays, Scalar[] numbers) -> Tensor[]"
-)
-torch.library.impl(f"{_SPACE}::kernel", "cpu", _launch)
+_library = torch.library.Library(_SPACE, "DEF")
+_library.define("kernel(str task, Tensor[] arrays, Scalar[] numbers) -> Tensor[]")
+_library.impl("kernel", _launch, "CPU")
 torch.library.register_fake(f"{_SPACE}::kernel", _promised)
 _kernel = getattr(torch.ops, _SPACE).kernel.default

@@ -26,6 +26,7 @@ ENTRIES_PER_THREAD = 16384  # Below this, a thread costs more than it saves.
 _ENTRIES_OF_ONE_TILE = (
     2304  # A quarter of the shortest slice that is worth sharing between threads.
 )
+_LIGHT_WORK = 2  # Without an exponential, it takes this many times as many.
 _ENTRIES_PER_CLAIM = 8192
 _ENTRIES_HOLDING_GIL = 4096
 _ROW_BLOCK_BYTES = 8192  # Of one operand, so that the blocks under way stay in the L1 cache.
@@ -58,7 +59,9 @@ class CpuPlan:
         self._lanes = lanes = lanes_of(graph, target.host())
         self._axis, self._length = layout.axis, layout.axis.size
         self._entries = layout.slices * self._length
-        self._threads = max(1, min(threads, pool.MAX_THREADS, self._entries // ENTRIES_PER_THREAD))
+        self._computes = any(node.op == "exp" and node.varies for node in graph.nodes)
+        a_thread = ENTRIES_PER_THREAD * (1 if self._computes else _LIGHT_WORK)
+        self._threads = max(1, min(threads, pool.MAX_THREADS, self._entries // a_thread))
         share = int(self._entries * self._itemsizes[-1] * _SCRATCH_SHARE / self._threads)
         self._spare_bytes = max(share, _FREE_SCRATCH_BYTES)
 
@@ -187,9 +190,8 @@ class CpuPlan:
     def _is_worth_a_pipeline(self) -> bool:
         passes = self._schedule.passes
         is_plain = self._case == "rows" and self._tiles == 1 and not any(p.fork for p in passes)
-        computes = any(node.op == "exp" and node.varies for node in self._graph.nodes)
         has_room = len(passes) * self._fields()["scratch_bytes"] <= self._spare_bytes
-        return is_plain and computes and has_room and self._entries >= _PIPELINED_ENTRIES
+        return is_plain and self._computes and has_room and self._entries >= _PIPELINED_ENTRIES
 
     def _choose_prefetching(self) -> Literal["", "next block", "next rows"]:
         if self._case == "short" or self._entries * self._work_bytes <= _NEAR_BYTES:
