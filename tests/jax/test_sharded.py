@@ -1,9 +1,12 @@
 """A vocabulary-parallel model: logits stay where they are, and only per-slice values travel."""
 
 import re
+from functools import partial
 from math import prod
+from types import SimpleNamespace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.sharding import AxisType, NamedSharding
@@ -72,19 +75,23 @@ def test_inside_shard_map_an_array_is_the_local_shard(mesh):
 
 
 PROBABILITIES = RNG.random(X.shape).astype("float32")
+NATIVE = SimpleNamespace(
+    log_softmax=lambda x, temperature: jax.nn.log_softmax(x / temperature),
+    cross_entropy=lambda x, p: -(p * jax.nn.log_softmax(x)).sum(-1),
+)
 SHARED = {
     "temperature": (
-        lambda x, t: us.log_softmax(x, temperature=t)[:, 0],
+        lambda api, x, t: api.log_softmax(x, temperature=t)[:, 0],
         (X, P("devices")),
         (np.float32(0.7), P()),
     ),
     "probabilities": (
-        lambda x, p: us.cross_entropy(x, jax.numpy.broadcast_to(p, x.shape)),
+        lambda api, x, p: api.cross_entropy(x, jnp.broadcast_to(p, x.shape)),
         (X, P("devices")),
         (PROBABILITIES[0], P()),
     ),
     "x": (
-        lambda x, t: us.log_softmax(jax.numpy.broadcast_to(x, (len(t), LENGTH)), temperature=t)[
+        lambda api, x, t: api.log_softmax(jnp.broadcast_to(x, (len(t), LENGTH)), temperature=t)[
             :, 0
         ],
         (X[0], P()),
@@ -93,19 +100,18 @@ SHARED = {
 }
 
 
+def gradients(function, operands):
+    return jax.device_get(jax.jit(jax.grad(lambda *args: function(*args).sum(), (0, 1)))(*operands))
+
+
 @pytest.mark.parametrize("is_mapped", [False, True], ids=["jit", "shard_map"])
 @pytest.mark.parametrize("shared", SHARED)
 def test_the_gradient_to_an_operand_that_every_device_shares(shared, is_mapped, mesh):
     function, *operands = SHARED[shared]
-    hosts, specs = zip(*operands, strict=True)
-    local = (
-        jax.shard_map(function, in_specs=specs, out_specs=P("devices")) if is_mapped else function
-    )
-    placed = jax.device_put(hosts, tuple(NamedSharding(mesh, spec) for spec in specs))
-    found = jax.jit(jax.grad(lambda *args: local(*args).sum(), (0, 1)))(*placed)
-    with jax.set_mesh(None):
-        expected = jax.grad(lambda *args: function(*args).sum(), (0, 1))(
-            *map(jax.numpy.array, hosts)
-        )
-    for ours, true in zip(*jax.device_get((found, expected)), strict=True):
-        np.testing.assert_allclose(ours, true, rtol=1e-5)
+    (hosts, specs), ours = zip(*operands, strict=True), partial(function, us)
+    ours = jax.shard_map(ours, in_specs=specs, out_specs=P("devices")) if is_mapped else ours
+    found = gradients(ours, jax.device_put(hosts, tuple(NamedSharding(mesh, s) for s in specs)))
+    with jax.set_mesh(None), jax.enable_x64():
+        expected = gradients(partial(function, NATIVE), [np.float64(host) for host in hosts])
+    for gradient, true in zip(found, expected, strict=True):
+        assert np.linalg.norm(gradient - true) <= 1e-6 * np.linalg.norm(true)

@@ -19,10 +19,9 @@ def usable() -> int:
     # joblib and Dask set this in their workers, so as not to oversubscribe.
     asked = (_getenv()(b"OMP_NUM_THREADS") or b"").partition(b",")[0].strip()
     limits.append(int(asked) or inf if asked.isdigit() else inf)
-    if (
-        "threadpoolctl" in sys.modules
-    ):  # It cannot find our pool, so we follow those that it limits.
-        limits += [pool.get_num_threads() or inf for pool in _other_pools()]
+    # threadpoolctl cannot find our pool, so we follow those that it does limit.
+    if controller := getattr(sys.modules.get("threadpoolctl"), "ThreadpoolController", None):
+        limits += [pool.get_num_threads() or inf for pool in _other_pools(controller)]
     return int(min(limits))
 
 
@@ -37,8 +36,8 @@ def _getenv() -> Callable[[bytes], bytes | None]:
 
 
 @cache
-def _other_pools() -> list[Any]:
-    return list(sys.modules["threadpoolctl"].ThreadpoolController().lib_controllers)
+def _other_pools(controller: Any) -> list[Any]:
+    return list(controller().lib_controllers)
 
 
 @cache

@@ -6,7 +6,7 @@ from .._graph.recorder import Along
 from .._types import Array, Namespace
 from .definition import define
 from .roles import Full, Gradient, Logits, Mask, Temperature, Values
-from .steps import LOG_APART, LOG_DOMINANT, masked, shifted, to_temperature
+from .steps import LOG_APART, LOG_DOMINANT, masked, shifted, temperature_backward
 
 
 @define(
@@ -38,16 +38,4 @@ def log_softmax_backward(
     return result if temperature is None else result / temperature
 
 
-@log_softmax.gradient_to("temperature")
-def _to_temperature(
-    xp: Namespace,
-    along: Along,
-    x: Array,
-    y: Array,
-    grad: Array,
-    temperature: Array,
-    mask: Array = None,
-) -> Array:
-    d = shifted(xp, along, masked(xp, x, mask), temperature).d
-    x_grad = log_softmax_backward(xp, along, y, grad, temperature)
-    return to_temperature(xp, along, x_grad, d, temperature)
+log_softmax.gradient_to("temperature")(temperature_backward(log_softmax_backward))

@@ -5,7 +5,7 @@ from .._types import ORDINARY_LIMIT, Array, Namespace
 from .definition import define
 from .log_softmax import log_softmax
 from .roles import Full, Gradient, Logits, Mask, Temperature, Values
-from .steps import APART, DOMINANT, inverse, masked, shifted, to_temperature
+from .steps import APART, DOMINANT, inverse, masked, shifted, temperature_backward
 from .temperature import times
 
 
@@ -52,16 +52,4 @@ def softmax_backward(
     return result if rest is None else result / rest
 
 
-@softmax.gradient_to("temperature")
-def _to_temperature(
-    xp: Namespace,
-    along: Along,
-    x: Array,
-    y: Array,
-    grad: Array,
-    temperature: Array,
-    mask: Array = None,
-) -> Array:
-    d = shifted(xp, along, masked(xp, x, mask), temperature).d
-    x_grad = softmax_backward(xp, along, y, grad, temperature)
-    return to_temperature(xp, along, x_grad, d, temperature)
+softmax.gradient_to("temperature")(temperature_backward(softmax_backward))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .._graph.recorder import Along
 from .._types import Array, Namespace
-from .definition import Differentiable
+from .definition import Differentiable, Text
 from .temperature import Divisor, times
 
 # Above this probability 1 - y cancels, so the sum of the other entries stands in for it.
@@ -87,13 +87,32 @@ def _below_backward(xp: Namespace, along: Along, grad: Array, temperature: Array
 def _below_to_temperature(
     xp: Namespace, along: Along, y: Array, grad: Array, temperature: Array
 ) -> Array:
-    return to_temperature(xp, along, grad / temperature, y, temperature)
+    return _to_temperature(xp, along, grad / temperature, y, temperature)
 
 
-def to_temperature(
+def temperature_backward(x_backward: Text) -> Text:
+    """For a function of x / T, the backward to T. `x_backward` takes `y`, `grad` and T."""
+
+    def backward(
+        xp: Namespace,
+        along: Along,
+        x: Array,
+        y: Array,
+        grad: Array,
+        temperature: Array,
+        mask: Array = None,
+    ) -> Array:
+        d = shifted(xp, along, masked(xp, x, mask), temperature).d
+        return _to_temperature(
+            xp, along, x_backward(xp, along, y, grad, temperature), d, temperature
+        )
+
+    return backward
+
+
+def _to_temperature(
     xp: Namespace, along: Along, x_grad: Array, d: Array, temperature: Divisor
 ) -> Array:
-    """The gradient to T of a function of x / T, from the gradient to x."""
     dead = d == -inf  # Masked, or overflowed when scaled.
     slope = -along.sum(xp.where(dead, 0.0, x_grad) * xp.where(dead, 0.0, d))
     return xp.astype(slope, temperature.temperature.dtype)

@@ -23,10 +23,8 @@ from .runtime.work import Job
 
 SHORT_LENGTH = any_short.LONGEST
 ENTRIES_PER_THREAD = 16384  # Below this, a thread costs more than it saves.
-_ENTRIES_OF_ONE_TILE = (
-    2304  # A quarter of the shortest slice that is worth sharing between threads.
-)
 _LIGHT_WORK = 2  # Without an exponential, it takes this many times as many.
+_ENTRIES_OF_ONE_TILE = 2304  # A quarter of the shortest slice that threads may share.
 _ENTRIES_PER_CLAIM = 8192
 _ENTRIES_HOLDING_GIL = 4096
 _ROW_BLOCK_BYTES = 8192  # Of one operand, so that the blocks under way stay in the L1 cache.
@@ -106,7 +104,8 @@ class CpuPlan:
         """Change to the kernel that all short slices share, if this one has yet to be compiled."""
         if self.variant.case != "short" or building.is_built(self.variant):
             return False
-        spacings: tuple[Spacing, ...] = ("apart",) * len(self.variant.spacings)
+        apart: Spacing = "apart"
+        spacings = (apart,) * len(self.variant.spacings)
         self.variant = self.variant._replace(
             case="any short", spacings=spacings, length=0, is_ragged=False
         )

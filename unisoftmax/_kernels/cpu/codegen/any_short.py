@@ -41,10 +41,9 @@ class AnyShortSlices(KernelWriter):
         size = self.lanes * bits(work.element) // 8
         terms = {node: code.stack(LONGEST * size) for node in step.reductions}
         for node, first in terms.items():
-            for position in range(LONGEST):
-                code.store(
-                    first.offset(position * size), code.constant(emitter.IDENTITY[node.op], work)
-                )
+            identity = code.constant(emitter.IDENTITY[node.op], work)
+            for k in range(LONGEST):
+                code.store(first.offset(k * size), identity)
         starts = [
             [b.offset(i * s) for i in slices] for b, s in zip(bases, self.across, strict=True)
         ]

@@ -65,7 +65,8 @@ class Rows(Passes):
 
         def at(index: Value, lanes: int) -> Entries:
             parts = [read(index, lanes) for read in readers]
-            return Entries(*([item for part in parts for item in part[k]] for k in (0, 1)))
+            terms = [term for part in parts for term in part.terms]
+            return Entries(terms, [write for part in parts for write in part.writes])
 
         body_end = stop - (stop - start) % lanes
         unrolled_end = stop - (stop - start) % (UNROLL * lanes)
