@@ -111,7 +111,7 @@ def test_the_gradient_to_an_operand_that_every_device_shares(shared, is_mapped, 
     (hosts, specs), ours = zip(*operands, strict=True), partial(function, us)
     ours = jax.shard_map(ours, in_specs=specs, out_specs=P("devices")) if is_mapped else ours
     found = gradients(ours, jax.device_put(hosts, tuple(NamedSharding(mesh, s) for s in specs)))
-    with jax.set_mesh(None), jax.enable_x64():
+    with jax.enable_x64():
         expected = gradients(partial(function, NATIVE), [np.float64(host) for host in hosts])
     for gradient, true in zip(found, expected, strict=True):
         assert np.linalg.norm(gradient - true) <= 1e-6 * np.linalg.norm(true)

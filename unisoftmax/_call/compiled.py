@@ -13,12 +13,12 @@ import torch
 from torch.fx.experimental.symbolic_shapes import has_static_value
 
 from .._backends.torch.compiled import backend_in_graph, is_plain_cpu
-from .._functions.definition import Definition
+from .._functions.definition import DEFINITIONS, Definition
 from .._functions.roles import IgnoredLabel, Role, Temperature
 from .axes import UNSET, Axes
 
-# A node's arguments are tensors and constants, so other objects wait here under their identity.
-_objects: dict[int, Any] = {}
+# A node's arguments are tensors and constants, so functions wait here under their identities.
+_functions: dict[int, Any] = {}
 
 
 def in_graph(
@@ -39,7 +39,7 @@ def in_graph(
     ]
     out = given[len(operands) :]
     dtype = dtype if dtype is None or isinstance(dtype, torch.dtype | str) else _name(dtype)
-    arguments = (_kept(definition), [*operands, *out], axis, dtype, keepdims)
+    arguments = (definition.identity, [*operands, *out], axis, dtype, keepdims)
     result = _call_node(_kept(run), is_plain_cpu(operands), *arguments)
     return out[0] if out and out[0] is not None else result
 
@@ -52,17 +52,17 @@ def unary_in_graph(run: Callable[..., Any], call: Callable[..., Any], array: Any
 
 @torch.compiler.allow_in_graph
 def _call_node(run: int, takes_kernels: bool, definition: int, *arguments: Any) -> Any:
-    return _objects[run](backend_in_graph(takes_kernels), _objects[definition], *arguments)
+    return _functions[run](backend_in_graph(takes_kernels), DEFINITIONS[definition], *arguments)
 
 
 @torch.compiler.allow_in_graph
 def _unary_node(run: int, takes_kernels: bool, array: Any) -> Any:
-    return _objects[run](backend_in_graph(takes_kernels), array)
+    return _functions[run](backend_in_graph(takes_kernels), array)
 
 
 @torch.compiler.assume_constant_result
 def _kept(value: Any) -> int:
-    _objects[id(value)] = value
+    _functions[id(value)] = value
     return id(value)
 
 

@@ -75,6 +75,10 @@ class Differentiable:
         return operands
 
 
+# By their identities, for a tracer that can pass only numbers along.
+DEFINITIONS: dict[int, Definition] = {}
+
+
 class Definition(Differentiable):
     def __init__(
         self,
@@ -88,6 +92,8 @@ class Definition(Differentiable):
         if set(roles) != set(self.parameters) - {"offset"}:
             raise TypeError(f"{self.name} takes {self.parameters}, but has roles for {[*roles]}")
         self.roles, self.gives, self.widens = roles, tuple(gives), widens
+        self.identity = id(self)
+        DEFINITIONS[self.identity] = self
         self.logits = logits and Definition(logits, roles, gives, widens, None)
 
     def _prepared(self, along: Along, operands: dict[str, Array]) -> dict[str, Array]:

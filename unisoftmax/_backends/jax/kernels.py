@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -11,9 +11,8 @@ import numpy as np
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from ... import _loading
 from ..._graph.task import Task, shape_of
-from ..._kernels import Request, Unavailable, cpu
+from ..._kernels import Request, Unavailable, building, cpu
 from ..._kernels.layout import arrange, dense_strides, over_all_axes
 from ..._types import ITEMSIZE
 from .. import cores
@@ -21,8 +20,6 @@ from .. import cores
 _TARGET = __name__.partition("._backends")[0]  # A vendored copy gets its own.
 # XLA's threads are slower to wake than ours, and the next step wants the result in its own cache.
 _ENTRIES_PER_THREAD = 2**16
-
-_registered: list[Any] = []
 
 
 class CustomCall(NamedTuple):
@@ -68,8 +65,6 @@ def _prepared(text: str, sizes: tuple[int, ...], threads: int) -> CustomCall:
     key = int.from_bytes(digest[:8]) >> 1
     nbytes = [prod(shape) * ITEMSIZE[port.dtype] for port, shape in zip(ports, shapes, strict=True)]
     handler, description = cpu.xla_job(Request.of(task, layout), threads, key, nbytes)
-    with _loading.lock:
-        if not _registered:
-            jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(handler), platform="cpu")
-            _registered.append(handler)
+    register = partial(jax.ffi.register_ffi_target, _TARGET, jax.ffi.pycapsule(handler), "cpu")
+    building.once(_TARGET, "registering the kernels with XLA", register)
     return CustomCall(key, description)

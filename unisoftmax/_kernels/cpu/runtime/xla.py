@@ -13,8 +13,8 @@ from ..code import ADDRESS, I32, I64, VOID, Code, Value
 from ..target import Target, host, immortal, load
 from . import native, pool, work
 
-# Offsets in the structures of xla/ffi/api/c_api.h, whose version 0.3 only grows at their ends.
-_API_VERSION = (0, 3)
+# Offsets in the structures of xla/ffi/api/c_api.h, which later versions only add to.
+_API_VERSION = (0, 1)
 _EXTENSION, _API, _CONTEXT, _ARGUMENTS, _RESULTS, _ATTRIBUTES = 8, 16, 24, 40, 80, 120  # CallFrame
 _COUNT, _BUFFERS, _VALUES = 16, 32, 40  # Args, Rets and Attrs
 _DATA, _SCALAR, _METADATA = 24, 8, 24  # Buffer, Scalar, Metadata_Extension
