@@ -11,6 +11,8 @@ from .._switch import switched_off
 from .._types import FLOATS, ITEMSIZE, ORDINARY_LIMIT, Array
 from .portable import Evaluator
 
+_LEAST_ORDINARY = 1 / ORDINARY_LIMIT
+
 
 class Runner(NamedTuple):
     # From the operands of any call with the same signature to a sequence of results.
@@ -32,7 +34,7 @@ class Memo(dict[Hashable, Any]):
 def number_signature(value: Any) -> Hashable:
     """All that the checks ask of a Python number; None for anything else."""
     if type(value) is float:
-        return float if 1 / ORDINARY_LIMIT < value < ORDINARY_LIMIT and value != 1 else value
+        return value if value == 1.0 or not _LEAST_ORDINARY < value < ORDINARY_LIMIT else float
     return (int, value) if type(value) is int else None
 
 

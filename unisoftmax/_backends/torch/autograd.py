@@ -3,8 +3,7 @@
 `torch.library.custom_op` is not among them: it silently gives zero derivatives in forward mode.
 """
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -66,12 +65,12 @@ class TransformedCall(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Array) -> tuple[Array, ...]:
-        task = ctx.rule.task
+        rule, task = ctx.ours[0], ctx.ours[0].task
         moving = tuple(i for i in derivatives.float_inputs(task) if tangents[i] is not None)
         pairs = zip(ctx.saved_tensors, ctx.every_number, strict=True)
         values = [number if tensor is None else tensor for tensor, number in pairs]
         step = derivatives.tangent(task, moving)
-        return tuple(ctx.rule.run(step.task, step.pick([*values, *tangents])))
+        return tuple(rule.run(step.task, step.pick([*values, *tangents])))
 
     @staticmethod
     def vmap(_: Any, dims: Sequence[Any], rule: Callable[[], Rule], *operands: Array) -> Any:
@@ -103,20 +102,18 @@ def recorded(
 
 
 def _save(ctx: Any, rule: Rule, wanted: Places, saves: Places, values: Sequence[Array]) -> None:
-    ctx.rule, ctx.wanted, ctx.numbers, ctx.places = rule, wanted, {}, []
-    for place in saves:
-        if isinstance(values[place], torch.Tensor):
-            ctx.places.append(place)
-        else:
-            ctx.numbers[place] = values[place]
-    ctx.save_for_backward(*[values[place] for place in ctx.places])
+    numbers = {place: values[place] for place in saves if type(values[place]) in (int, float)}
+    ctx.ours = rule, wanted, saves, numbers
+    ctx.save_for_backward(*[None if place in numbers else values[place] for place in saves])
     if len(rule.task.outputs) > 1:
         ctx.set_materialize_grads(False)
 
 
-def _gradients(ctx: Any, grads: Sequence[Array]) -> list[Array]:
-    rule, saved = ctx.rule, dict(zip(ctx.places, ctx.saved_tensors, strict=True)) | ctx.numbers
+def _gradients(ctx: Any, grads: Sequence[Array]) -> Iterable[Array]:
+    rule, wanted, saves, numbers = ctx.ours
+    saved = dict(zip(saves, ctx.saved_tensors, strict=True)) | numbers
     # It may run on another thread, or after `portable()` has ended: it follows its forward.
-    with switch_off() if rule.is_portable else nullcontext():
-        found = derivatives.gradients(rule.run, rule.task, ctx.wanted, saved, grads)
-    return [found.get(place) for place in range(len(rule.task.inputs))]
+    gradients = switch_off()(derivatives.gradients) if rule.is_portable else derivatives.gradients
+    return map(
+        gradients(rule.run, rule.task, wanted, saved, grads).get, range(len(rule.task.inputs))
+    )

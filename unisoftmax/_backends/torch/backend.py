@@ -23,7 +23,7 @@ from ..base import Runner, number_signature
 from ..strided import Allocator, Strided
 from . import autograd, gate
 from .evaluator import EVALUATOR
-from .gate import Mode
+from .gate import Mode, any_autocast, is_plain, not_memory
 
 _NAMES = {getattr(torch, name): name for name in ITEMSIZE}
 _HUGE_PAGE = 2**21
@@ -63,21 +63,21 @@ class Torch(Strided):
         return bool(is_known and torch.is_autocast_enabled(device))
 
     def signature(self, operands: Sequence[Any]) -> Hashable:
-        if not gate.is_plain():
+        if not is_plain():
             return None
-        key: tuple[Hashable, ...] = (is_grad_enabled(), gate.any_autocast() and _autocasts())
+        key: list[Hashable] = [is_grad_enabled(), any_autocast() and _autocasts()]
         for value in operands:
             if value is None:
-                key += (None,)
+                key.append(value)
             elif type(value) is float or type(value) is int:
-                key += (number_signature(value),)
-            elif gate.not_memory(value):
+                key.append(number_signature(value))
+            elif not_memory(value):
                 return None
             else:
                 # The device's number, or -1: a device object is slow to make and to hash.
                 device = value.get_device()
                 key += (value.shape, value.stride(), value.dtype, value.requires_grad, device)
-        return key
+        return tuple(key)
 
     def prepare(self, task: Task, operands: Sequence[Array]) -> Runner:
         """The mode says how the task is differentiated, and the tensors say how it runs."""
@@ -111,7 +111,7 @@ class Torch(Strided):
     def writer(self, task: Task, operands: Sequence[Array], out: Array) -> Runner | None:
         if _followed_by_autograd([*operands, out]):
             raise ValueError("out cannot be used in a call that records gradients")
-        if not gate.is_plain() or self._no_kernels([*operands, out]):
+        if not is_plain() or self._no_kernels([*operands, out]):
             return None
         return fused.writer(self, task, operands, out)
 
@@ -176,7 +176,7 @@ class Torch(Strided):
         return results
 
     def _no_kernels(self, operands: Sequence[Array]) -> str:
-        return gate.watching() or next(filter(None, map(gate.not_memory, _tensors(operands))), "")
+        return gate.watching() or next(filter(None, map(not_memory, _tensors(operands))), "")
 
 
 def _autocasts() -> tuple[bool, bool]:

@@ -46,10 +46,9 @@ class Mode(Enum):
 
 
 def is_plain() -> bool:
-    """As `mode` is PLAIN, but quick."""
+    """Whether nothing is transforming or watching PyTorch's operations."""
     return _IS_KNOWN and not (
-        is_compiling()
-        or _are_functorch_transforms_active()
+        _are_functorch_transforms_active()
         or forward_ad._current_level >= 0
         or _len_torch_dispatch_stack()
         or is_in_torch_dispatch_mode()
@@ -59,7 +58,7 @@ def is_plain() -> bool:
 
 def mode(records: bool, is_compiled: bool) -> Mode:
     """`records` says whether autograd is following an operand."""
-    if is_plain():
+    if is_plain() and not is_compiling():
         return Mode.PLAIN
     # A recorded program holds only PyTorch's operations, and may be differentiated later.
     if not _IS_KNOWN or _is_tracing() or (is_exporting() and torch.is_grad_enabled()):

@@ -47,8 +47,7 @@ def _until_worth_compiling(
 
     def run(*operands: Any) -> None:
         nonlocal launch, calls_left
-        calls_left -= 1
-        if calls_left == 0:
+        if not (calls_left := calls_left - 1):
             launch = compiled()
         launch(*operands)
 
