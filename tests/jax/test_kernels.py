@@ -57,6 +57,25 @@ def test_fewer_short_slices_than_a_vector_has_lanes(shape, axis):
         getattr(oracle, name)(x, axis).check(getattr(us, name)(jnp.asarray(x), axis))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, k: us.softmax(x, temperature=0.5 + k)[0, 0],
+        lambda x, k: us.cross_entropy(x, LABELS, ignore_index=k).sum(),
+    ],
+)
+def test_a_batched_branch_makes_arrays_of_numbers(function):
+    def branch(x):
+        return jax.lax.cond(x[0, 0] > 0, lambda: function(x, 1), lambda: function(x, 2))
+
+    batch = np.stack([X, -X])
+    batched = jax.vmap(jax.grad(branch))
+    assert kernels_in(batched, batch)
+    for x, found in zip(batch, jax.jit(batched)(batch), strict=True):
+        expected = jax.grad(function)(x, 1 if x[0, 0] > 0 else 2)
+        np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
 def test_a_kernel_with_two_outputs():
     example = Example("two outputs", (64, 1000), 1)
     with jax.enable_x64():

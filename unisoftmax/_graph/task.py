@@ -97,9 +97,10 @@ class Task(NamedTuple):
         """With one more axis in front, which the outputs and some of the inputs have."""
 
         def moved(port: Port, has_it: bool = True) -> Port:
+            if has_it and port.kind == "number":  # Now an array, of the type that it is read as.
+                port = port._replace(kind="slice", dtype=port.read_as)
             axes = tuple(None if axis is None else axis + 1 for axis in port.axes)
-            kind = "slice" if has_it and port.kind == "number" else port.kind
-            return port._replace(axes=(0,) * has_it + axes, kind=kind)
+            return port._replace(axes=(0,) * has_it + axes)
 
         return self._replace(
             inputs=tuple(map(moved, self.inputs, which)),
