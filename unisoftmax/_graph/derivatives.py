@@ -9,7 +9,7 @@ from functools import cache, partial
 from math import factorial
 from typing import Any, TypeAlias
 
-from .._types import FLOATS, Array
+from .._types import FLOATS, Array, Namespace
 from .nodes import Input, ordered
 from .recorder import Along, Recorder, Symbol
 from .reverse import Differentiator, unknown, with_backward
@@ -100,6 +100,14 @@ def taylor(task: Task, moving: Places, order: int) -> Task:
         return [_moved(xp, y, change) for y, change in zip(results, changes, strict=True)]
 
     return task._replace(formula=formula, inputs=(*task.inputs, *_at(task.inputs, moving)))
+
+
+def zero_step(xp: Namespace, value: Array, detach: Callable[[Array], Array], order: int) -> Array:
+    """The `s` of `taylor`, on the framework's own arrays."""
+    finite = xp.where(xp.isfinite(value), value, 0.0)
+    zero = finite - detach(finite)
+    # The power is 0 too, and makes any higher derivative NaN instead of wrong.
+    return zero + zero ** (order + 0.5)
 
 
 def _moved(xp: Recorder, value: Array, change: Array) -> Array:

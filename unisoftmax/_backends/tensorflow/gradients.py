@@ -52,12 +52,10 @@ def _detached(task: Task, wanted: Places, operands: list[Array]) -> Sequence[Arr
 
 def _expanded(task: Task, wanted: Places, operands: list[Array]) -> Sequence[Array]:
     """In TensorFlow's operations alone, yet with our derivatives; see `derivatives.taylor`."""
-    steps = []
-    for value in (operands[place] for place in wanted):
-        finite = tf.where(tf.math.is_finite(value), value, tf.zeros((), value.dtype))
-        zero = finite - tf.stop_gradient(finite)
-        # The power is 0 too, and makes any higher derivative NaN instead of wrong.
-        steps.append(zero + zero ** (_FORWARD_ORDER + 0.5))
+    steps = [
+        derivatives.zero_step(EVALUATOR.xp, operands[place], tf.stop_gradient, _FORWARD_ORDER)
+        for place in wanted
+    ]
     expansion = derivatives.taylor(task, wanted, _FORWARD_ORDER)
     return FOLDING_EVALUATOR.run(expansion, *_stopped(wanted, operands), *steps)
 

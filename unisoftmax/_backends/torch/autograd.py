@@ -92,12 +92,9 @@ def recorded(
     is_tensor = [isinstance(value, torch.Tensor) for value in operands]
     moving = tuple(i for i in derivatives.float_inputs(task) if is_tensor[i])
     fixed = [v.detach() if tensor else v for v, tensor in zip(operands, is_tensor, strict=True)]
-    steps = []
-    for i in moving:
-        finite = torch.where(fixed[i].isfinite(), operands[i], 0.0)
-        zero = finite - finite.detach()
-        # The power is 0 too, and makes any higher derivative NaN instead of wrong.
-        steps.append(zero + zero ** (_RECORDED_ORDER + 0.5))
+    steps = [
+        derivatives.zero_step(torch, operands[i], torch.detach, _RECORDED_ORDER) for i in moving
+    ]
     return evaluate(derivatives.taylor(task, moving, _RECORDED_ORDER))(*fixed, *steps)
 
 
