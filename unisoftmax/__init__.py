@@ -3,6 +3,8 @@
 from ._api import (
     cross_entropy,
     cross_entropy_backward,
+    entropy,
+    kl_divergence,
     log_softmax,
     log_softmax_backward,
     logsumexp,
@@ -18,7 +20,9 @@ __all__ = [
     "Explanation",
     "cross_entropy",
     "cross_entropy_backward",
+    "entropy",
     "explain",
+    "kl_divergence",
     "log_softmax",
     "log_softmax_backward",
     "logsumexp",

@@ -1,7 +1,7 @@
 """The public array functions."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias, TypeVar, overload
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar, overload
 
 from numpy import floating
 from numpy.typing import NDArray
@@ -10,12 +10,13 @@ from ._call.axes import LAST, UNSET, Axis
 from ._call.dispatch import call
 from ._call.jacobian import jacobian
 from ._call.public import calls
-from ._functions.cross_entropy import cross_entropy as _cross_entropy
-from ._functions.cross_entropy import cross_entropy_backward as _cross_entropy_backward
+from ._functions.cross_entropy import CROSS_ENTROPY, CROSS_ENTROPY_BACKWARD
+from ._functions.entropy import entropy as _entropy
 from ._functions.jacobian import diagonal as _diagonal
+from ._functions.kl_divergence import kl_divergence as _kl_divergence
 from ._functions.log_softmax import log_softmax as _log_softmax
 from ._functions.log_softmax import log_softmax_backward as _log_softmax_backward
-from ._functions.logsumexp import logsumexp as _logsumexp
+from ._functions.logsumexp import LOGSUMEXP
 from ._functions.logsumexp import logsumexp_backward as _logsumexp_backward
 from ._functions.softmax import softmax as _softmax
 from ._functions.softmax import softmax_backward as _softmax_backward
@@ -30,6 +31,7 @@ class _Array(Protocol):
 
 A = TypeVar("A", bound=_Array)
 Listed: TypeAlias = Sequence[Any] | float
+Reduction: TypeAlias = Literal["none", "sum", "mean"]
 Floats: TypeAlias = NDArray[floating[Any]]
 
 
@@ -98,37 +100,40 @@ def log_softmax(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = 
     return call(_log_softmax, (x, mask, temperature, out), axis, dim, dtype)
 
 
-@overload
-def logsumexp(x: A, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
-              keepdims: bool = ..., dtype: Any = ...) -> A: ...
-@overload
-def logsumexp(x: Listed, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
-              keepdims: bool = ..., dtype: Any = ...) -> Floats: ...
-@calls(_logsumexp)
+@calls(LOGSUMEXP)
 def logsumexp(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
+              temperature: Any = 1.0, weights: Any = None, return_sign: bool = False,
               keepdims: bool = False, dtype: Any = None) -> Any:
-    """``log(sum(exp(x)))`` of each slice; ``-inf`` if it is empty or wholly masked.
+    """``log(sum(weights * exp(x / temperature)))`` of each slice; ``-inf`` if nothing is in it.
 
-    With `keepdims` the axes stay, at length 1. The other parameters are those of `softmax`.
+    Parameters
+    ----------
+    weights : float or array, optional
+        Broadcast to `x`, and of either sign. A zero removes its entry.
+    return_sign : bool
+        Give ``(log(abs(sum)), sign)``. Otherwise a negative sum gives NaN.
+    keepdims : bool
+        Keep the axes, at length 1.
+
+    The other parameters are those of `softmax`.
 
     Examples
     --------
     >>> logsumexp([[1000.0, 1000.0], [0.0, 5.0]], mask=[[True, True], [True, False]]).round(4)
     array([1000.6931,    0.    ])
+    >>> logsumexp([[0.0, 0.0]], weights=[1, -2], return_sign=True)
+    (array([0.]), array([-1.]))
     """
-    return call(_logsumexp, (x, mask), axis, dim, dtype, bool(keepdims))
+    given = (x, mask, temperature, weights)
+    return call(LOGSUMEXP.of(return_sign), given, axis, dim, dtype, bool(keepdims))
 
 
-@overload
-def cross_entropy(x: A, target: Any, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
-                  ignore_index: int | None = ..., dtype: Any = ...) -> A: ...
-@overload
-def cross_entropy(x: Listed, target: Any, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
-                  ignore_index: int | None = ..., dtype: Any = ...) -> Floats: ...
-@calls(_cross_entropy)
+@calls(CROSS_ENTROPY)
 def cross_entropy(x: Any, target: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
-                  mask: Any = None, ignore_index: int | None = None, dtype: Any = None) -> Any:
-    """One loss for each slice of logits. Nothing is averaged.
+                  mask: Any = None, temperature: Any = 1.0, weight: Any = None,
+                  label_smoothing: Any = 0.0, ignore_index: int | None = None,
+                  reduction: Reduction = "none", dtype: Any = None) -> Any:
+    """The loss of each slice of logits, or the sum or mean of those losses.
 
     Parameters
     ----------
@@ -136,17 +141,61 @@ def cross_entropy(x: Any, target: Any, /, axis: Axis = LAST, *, dim: Axis = UNSE
         Integer labels, in the shape of `x` without the axis, or probabilities, in the shape of
         `x`. A label out of range gives NaN, and one on a masked entry ``inf``. Probabilities are
         used as given, not normalised.
+    weight : array, optional
+        One number for each class.
+    label_smoothing : float
+        This share of the target is spread evenly over the entries that are not masked or ``-inf``.
     ignore_index : int, optional
-        A label whose loss and gradient are 0.
+        A label whose loss and gradient are 0, and which a mean leaves out.
+    reduction : {"none", "sum", "mean"}
+        As in PyTorch, a mean divides by the weights of the labels, or for probabilities by the
+        number of slices. A mean over nothing is 0.
 
     The other parameters are those of `softmax`.
 
     Examples
     --------
-    >>> cross_entropy([[0.0, 0.0], [3.0, 1.0]], [1, -100], ignore_index=-100).round(4)
+    >>> x, labels = [[0.0, 0.0], [3.0, 1.0]], [1, -100]
+    >>> cross_entropy(x, labels, ignore_index=-100).round(4)
     array([0.6931, 0.    ])
+    >>> print(cross_entropy(x, labels, ignore_index=-100, reduction="mean").round(4))
+    0.6931
     """
-    return call(_cross_entropy, (x, target, mask, ignore_index), axis, dim, dtype)
+    given = (x, target, mask, temperature, weight, label_smoothing, ignore_index)
+    return call(CROSS_ENTROPY.of(reduction), given, axis, dim, dtype)
+
+
+@calls(_entropy)
+def entropy(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
+            temperature: Any = 1.0, keepdims: bool = False, dtype: Any = None) -> Any:
+    """The entropy of each slice's softmax, in nats; 0 if nothing is in the slice.
+
+    The parameters are those of `logsumexp`.
+
+    Examples
+    --------
+    >>> print(f"{entropy([0.0, 0.0]):.4f} {entropy([30.0, 0.0]):.5g}")
+    0.6931 2.9009e-12
+    """
+    return call(_entropy, (x, mask, temperature), axis, dim, dtype, bool(keepdims))
+
+
+@calls(_kl_divergence)
+def kl_divergence(x: Any, other: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
+                  temperature: Any = 1.0, keepdims: bool = False, dtype: Any = None) -> Any:
+    """``sum(p * log(p / q))`` of each slice, for ``p = softmax(x)`` and ``q = softmax(other)``.
+
+    Both are logits of one shape, and `mask` and `temperature` apply to both. In distillation `x`
+    is the teacher. The result is never negative, and ``inf`` where only `other` is ``-inf``. The
+    other parameters are those of `logsumexp`.
+
+    Examples
+    --------
+    >>> print(f"{kl_divergence([0.0, 0.0], [0.0, 1e-9]):.4g}")
+    1.25e-19
+    """
+    given = (x, other, mask, temperature)
+    return call(_kl_divergence, given, axis, dim, dtype, bool(keepdims))
 
 
 @overload
@@ -192,49 +241,39 @@ def log_softmax_backward(grad: Any, y: Any, /, axis: Axis = LAST, *, dim: Axis =
     return call(_log_softmax_backward, (y, grad, temperature, out), axis, dim, dtype)
 
 
-@overload
-def logsumexp_backward(grad: Any, x: A, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
-                       keepdims: bool = ..., dtype: Any = ...) -> A: ...
-@overload
-def logsumexp_backward(grad: Any, x: Listed, /, axis: Axis = ..., *, dim: Axis = ...,
-                       mask: Any = ..., keepdims: bool = ..., dtype: Any = ...) -> Floats: ...
 @calls(_logsumexp_backward)
 def logsumexp_backward(grad: Any, x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
-                       mask: Any = None, keepdims: bool = False, dtype: Any = None) -> Any:
+                       mask: Any = None, temperature: Any = 1.0, weights: Any = None,
+                       keepdims: bool = False, dtype: Any = None) -> Any:
     """The gradient to `x` of `logsumexp`. `grad` has the shape of its result, or is one number.
+
+    For a negative sum it is the gradient of ``log(abs(sum))``.
 
     Examples
     --------
     >>> logsumexp_backward(1.0, [3e20, 3e20])
     array([0.5, 0.5])
     """
-    return call(_logsumexp_backward, (x, grad, mask), axis, dim, dtype, bool(keepdims))
+    given = (x, grad, mask, temperature, weights)
+    return call(_logsumexp_backward, given, axis, dim, dtype, bool(keepdims))
 
 
-@overload
-def cross_entropy_backward(grad: Any, x: A, target: Any, /, axis: Axis = ..., *, dim: Axis = ...,
-                           mask: Any = ..., ignore_index: int | None = ..., dtype: Any = ...,
-                           out: A | None = ...) -> A: ...
-@overload
-def cross_entropy_backward(grad: Any, x: Listed, target: Any, /, axis: Axis = ..., *,
-                           dim: Axis = ..., mask: Any = ..., ignore_index: int | None = ...,
-                           dtype: Any = ..., out: Floats | None = ...) -> Floats: ...
-@calls(_cross_entropy_backward)
+@calls(CROSS_ENTROPY_BACKWARD)
 def cross_entropy_backward(grad: Any, x: Any, target: Any, /, axis: Axis = LAST, *,
-                           dim: Axis = UNSET, mask: Any = None, ignore_index: int | None = None,
+                           dim: Axis = UNSET, mask: Any = None, temperature: Any = 1.0,
+                           weight: Any = None, label_smoothing: Any = 0.0,
+                           ignore_index: int | None = None, reduction: Reduction = "none",
                            dtype: Any = None, out: Any = None) -> Any:
-    """The gradient to `x` of `cross_entropy`. `grad` has one value a slice, or is one number.
+    """The gradient to `x` of `cross_entropy`. `grad` has the shape of its result, or is one number.
 
     Examples
     --------
-    The gradient of the mean loss of two rows:
-
-    >>> cross_entropy_backward(1 / 2, [[0.0, 0.0], [0.0, 0.0]], [0, 1])
+    >>> cross_entropy_backward(1.0, [[0.0, 0.0], [0.0, 0.0]], [0, 1], reduction="mean")
     array([[-0.25,  0.25],
            [ 0.25, -0.25]])
     """
-    given = (x, grad, target, mask, ignore_index, out)
-    return call(_cross_entropy_backward, given, axis, dim, dtype)
+    given = (x, grad, target, mask, temperature, weight, label_smoothing, ignore_index, out)
+    return call(CROSS_ENTROPY_BACKWARD.of(reduction), given, axis, dim, dtype)
 
 
 @overload

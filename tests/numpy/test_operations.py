@@ -5,7 +5,7 @@ import pytest
 
 from tests import operations
 from unisoftmax._backends.numpy import NUMPY
-from unisoftmax._call.operands import CheckedCall
+from unisoftmax._call.checked import CheckedCall
 from unisoftmax._graph import derivatives
 from unisoftmax._graph.operations import OPERATIONS
 

@@ -12,7 +12,7 @@ from conformance import oracle
 from conformance.checks._inputs import FAMILY, call_for, rows
 from unisoftmax._backends.numpy import NUMPY
 from unisoftmax._backends.portable import Evaluator
-from unisoftmax._call.operands import CheckedCall
+from unisoftmax._call.checked import CheckedCall
 from unisoftmax._graph.nodes import REDUCTIONS, graph_of, input_node, rewritten
 from unisoftmax._graph.recorder import lowered
 
@@ -57,7 +57,7 @@ def logits():
 @pytest.mark.parametrize("soft", [False, True])
 @pytest.mark.parametrize("name", FAMILY)
 def test_no_result_jumps(name, soft):
-    call, definition = call_for(name, logits(), soft=soft), getattr(us, name).definition
+    call, definition = call_for(name, logits(), soft=soft), getattr(us, name).definition.chosen({})
     given = [call.arguments.get(key, role.default) for key, role in definition.roles.items()]
     checked = CheckedCall(NUMPY, definition, given, -1)
     found = with_a_copy_for_each_pass(checked.task, checked.operands, np.random.default_rng(0))

@@ -29,7 +29,7 @@ MAY_IMPORT = {
 }
 FRAMEWORKS = {"numpy", "torch", "jax", "cupy", "dask", "tensorflow"}
 DEFINITIONS = [
-    function.definition
+    function.definition.chosen({})
     for function in map(unisoftmax.__dict__.get, unisoftmax.__all__)
     if hasattr(function, "definition")
 ]

@@ -9,7 +9,7 @@ from tests import operations
 from tests.definitions import CASES, Example
 from tests.random_calls import FUNCTIONS, Call, Recipe, recipes
 from unisoftmax._backends.numpy import NUMPY
-from unisoftmax._call.operands import CheckedCall
+from unisoftmax._call.checked import CheckedCall
 from unisoftmax._graph import derivatives
 from unisoftmax._graph.chunked import chunked
 from unisoftmax._kernels.gpu import plan

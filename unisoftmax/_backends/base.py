@@ -34,7 +34,9 @@ class Memo(dict[Hashable, Any]):
 def number_signature(value: Any) -> Hashable:
     """All that the checks ask of a Python number; None for anything else."""
     if type(value) is float:
-        return value if value == 1.0 or not _LEAST_ORDINARY < value < ORDINARY_LIMIT else float
+        if value == 1.0 or not _LEAST_ORDINARY < value < ORDINARY_LIMIT:
+            return value
+        return "below 1" if value < 1 else "above 1"
     return (int, value) if type(value) is int else None
 
 

@@ -5,7 +5,6 @@ an autograd.Function. Importing this module imports Dynamo, so it waits until so
 """
 
 from collections.abc import Callable
-from math import inf
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from torch.fx.experimental.symbolic_shapes import has_static_value
 
 from .._backends.torch.compiled import backend_in_graph, is_plain_cpu
 from .._functions.definition import DEFINITIONS, Definition
-from .._functions.roles import IgnoredLabel, Role, Temperature
+from .._functions.roles import IgnoredLabel, Role
 from .axes import UNSET, Axes
 
 # A node's arguments are tensors and constants, so functions wait here under their identities.
@@ -78,7 +77,7 @@ def _traceable(role: Role, value: Any, first: Any) -> Any:
         return value if isinstance(value, int | float) else int(value)
     if not isinstance(value, int | float):
         return torch.as_tensor(np.asarray(value), device=first.device)
-    if has_static_value(value) or (isinstance(role, Temperature) and not 0 < value < inf):
+    if has_static_value(value) or not role.accepts(value):
         return value
     # A number that changes between calls is a symbol, and stays one only through arithmetic.
     dtype = torch.float64 if first.is_cpu or first.is_cuda else torch.float32

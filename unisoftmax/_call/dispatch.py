@@ -10,8 +10,9 @@ from .._backends.lookup import backend_of
 from .._functions.definition import Definition
 from .._switch import switched_off
 from . import out as out_argument
+from . import programs
 from .axes import LAST, UNSET, Axes, chosen
-from .operands import CheckedCall
+from .checked import CheckedCall
 
 _seen = Memo()
 
@@ -36,7 +37,7 @@ def call(
         if (known := _seen.get(key)) is not None:
             run, operands_of = known
             results = run(*operands_of(given))
-            return results[0] if len(results) == 1 else results
+            return results[0] if len(results) == 1 else tuple(results)
     elif type(given[0]) is list:  # As an array it has a signature.
         array = backend.adopt(given[0], next(iter(definition.roles)))
         return call(definition, (array, *given[1:]), axis, UNSET, dtype, keepdims)
@@ -55,17 +56,16 @@ def first_call(
     """Check the call and make it. Its runner is remembered under `key`, if there is one."""
     out = given[-1] if len(given) > len(definition.roles) else None
     checked = CheckedCall(backend, definition, given, axis, dtype, keepdims, out is None)
-    operands, names = checked.operands, [port.name for port in checked.task.inputs]
-    if out is None:
-        runner = backend.runner(checked.task, operands)
-    else:
-        runner, adopted = out_argument.writing(checked, out)
-        operands, names = (*operands, adopted), [*names, "out"]
+    program, operands, names, main = checked.program, checked.operands, checked.names, None
+    if out is not None:
+        program, operands, main = out_argument.writing(checked, out)
+        names = [*names, "out"]
+    run = programs.runner(backend, program, operands, main)
     places = _places([*definition.roles, "out"], given, names, operands)
     # The type that integers give is a setting of the library's, which no signature holds.
     if key and places and (dtype or checked.beside.first.dtype.startswith(("float", "bfloat"))):
-        _seen.keep(key, (runner.run, _picker(places)))
-    results = runner.run(*operands)
+        _seen.keep(key, (run, _picker(places)))
+    results = run(*operands)
     if definition.logits and backend.wants_logits():
         logits = first_call(backend, definition.logits, given, axis, dtype, keepdims)
         backend.attach_logits(results[0], logits)

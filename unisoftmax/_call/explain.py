@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from .._backends.lookup import backend_of
 from .._functions.jacobian import diagonal
-from . import jacobian
+from . import jacobian, programs
 from . import out as out_argument
 from .axes import chosen
-from .operands import CheckedCall
+from .checked import CheckedCall
 
 
 class Explanation(NamedTuple):
@@ -41,6 +41,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     bound = inspect.signature(function).bind(*args, **kwargs)
     bound.apply_defaults()
     named = bound.arguments
+    definition = definition.chosen(named)
     given, out = [named[name] for name in definition.roles], named.get("out")
     backend = backend_of(given[0])
     if definition is diagonal:
@@ -48,8 +49,8 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     else:
         options = chosen(named["axis"], named["dim"]), named["dtype"], named.get("keepdims", False)
         call = CheckedCall(backend, definition, given, *options, may_widen=out is None)
-        if out is None:
-            runner = backend.explained(call.task, call.operands)
-        else:
-            runner, _ = out_argument.writing(call, out)
+        prepared = call.program, call.operands, backend.explained
+        runner = programs.path(
+            backend, *prepared if out is None else out_argument.writing(call, out)
+        )
     return Explanation(function.__name__, backend.name, runner.fused, runner.reason)

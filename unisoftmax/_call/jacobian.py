@@ -10,7 +10,7 @@ from .._backends.lookup import backend_of
 from .._functions.jacobian import diagonal, matrix
 from .._graph.task import Task
 from .._types import Array
-from .operands import CheckedCall
+from .checked import CheckedCall
 
 _MOST_ENTRIES = 2**31
 

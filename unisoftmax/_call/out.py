@@ -1,25 +1,35 @@
 """`out=`: what can take a result, and how the result gets there."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._backends.base import Runner
 from .._backends.strided import Strided
-from .._graph.task import shape_of
+from .._graph.program import Program
+from .._graph.task import Task, shape_of
 from .._kernels.layout import overlaps_itself
 from .._types import Array
-from .operands import CheckedCall
+from .checked import CheckedCall
+from .programs import Prepare
 
 
-def writing(call: CheckedCall, given: Any) -> tuple[Runner, Array]:
-    """A runner that takes the operands and then `out`, and `out` as that runner takes it."""
-    backend, task = call.backend, call.task
+def writing(call: CheckedCall, given: Any) -> tuple[Program, tuple[Array, ...], Prepare]:
+    """The call with `out` as one more operand of its main step, and how to prepare that step."""
+    backend, program = call.backend, call.program
     if not isinstance(backend, Strided):
         raise TypeError(f"out is not supported for {backend.name} arrays; use the result")
-    out = _checked(call, backend, given)
+    operands = (*call.operands, _checked(call, backend, given))
+    return program.with_operand(len(call.operands)), operands, partial(_writer, backend)
+
+
+def _writer(backend: Strided, task: Task, arguments: Sequence[Array]) -> Runner:
+    """A runner that takes the task's operands, and then `out`."""
+    *operands, out = arguments
     arrays = [i for i, port in enumerate(task.inputs) if port.kind != "number"]
-    direct = backend.writer(task, call.operands, out)
+    direct = backend.writer(task, operands, out)
 
     def run(*arguments: Array) -> tuple[Array]:
         out = arguments[-1]
@@ -30,7 +40,7 @@ def writing(call: CheckedCall, given: Any) -> tuple[Runner, Array]:
             backend.assign(out, *backend.run(task, arguments[:-1]))
         return (out,)
 
-    return (direct or backend.runner(task, call.operands))._replace(run=run), out
+    return (direct or backend.runner(task, operands))._replace(run=run)
 
 
 def _checked(call: CheckedCall, backend: Strided, given: Any) -> Array:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from inspect import Parameter, Signature, signature
 from typing import Any, TypeVar
 
-from .._functions.definition import Definition
+from .._functions.definition import Definition, Variants
 from .axes import LAST, UNSET
 from .dispatch import call
 
@@ -12,7 +12,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"axis": LAST, "dim": UNSET, "keepdims": False, "dtype": None, "out": None}
 
 
-def calls(definition: Definition) -> Callable[[F], F]:
+def calls(definition: Definition | Variants) -> Callable[[F], F]:
     """Mark a function whose parameters are named as the definition's roles, for `explain`."""
 
     def mark(function: F) -> F:

@@ -1,51 +1,48 @@
 """Cross-entropy against class labels or against probabilities, and its backward."""
 
 from math import inf, nan
+from typing import Any
 
 from .._graph.recorder import Along
 from .._types import FLOATS, Array, Namespace
-from .definition import define
+from . import roles
+from .definition import define, with_reductions
 from .log_softmax import log_softmax
-from .roles import Full, IgnoredLabel, LabelsOrProbabilities, Logits, Mask, PerSlice, SliceGradient
-from .steps import DOMINANT, LOG_APART, below, inverse, masked, shifted, weighted
+from .steps import cooled, inverse, masked, share_of, shifted, temperature_backward, weighted
+from .targets import Label, Probabilities, Uniform, label_weight
+
+_OPERANDS: dict[str, roles.Role] = {
+    "target": roles.LabelsOrProbabilities(),
+    "mask": roles.Mask(),
+    "temperature": roles.Temperature(),
+    "weight": roles.ClassWeights(),
+    "label_smoothing": roles.Fraction(),
+    "ignore_index": roles.IgnoredLabel(),
+}
 
 
-@define(
-    x=Logits(),
-    target=LabelsOrProbabilities(),
-    mask=Mask(),
-    ignore_index=IgnoredLabel(),
-    gives=[PerSlice()],
-    widens="everywhere",
-)
+@define(x=roles.Logits(), **_OPERANDS, gives=[roles.PerSlice()], widens="everywhere")
 def cross_entropy(
     xp: Namespace,
     along: Along,
     x: Array,
     target: Array,
     mask: Array = None,
+    temperature: Array = None,
+    weight: Array = None,
+    label_smoothing: Array = None,
     ignore_index: Array = None,
+    divisor: Array = None,
 ) -> Array:
-    x = masked(xp, x, mask)
-    s = shifted(xp, along, x)
-    if target.dtype in FLOATS:
-        mass, gaps = along.sum(target), along.sum(weighted(xp, target, s.d))
-        gaps = along.merged(gaps, along.own(gaps) + weighted(xp, along.own(mass), s.drop))
-        return s.log_total() * mass - gaps
-    known, hit = _located(xp, along, target)
-    chosen = below(xp, along, along.sum(xp.where(hit, x, 0.0)), s.peak)
-    return _unless_ignored(xp, xp.where(known, s.log_total() - chosen, nan), target, ignore_index)
+    parts = _parts(xp, along, masked(xp, x, mask), target, temperature, weight, label_smoothing)
+    first, *rest = (share_of(xp, share, part.loss()) for share, part in parts)
+    loss = sum(rest, first)
+    loss = loss if divisor is None else share_of(xp, _one_over(xp, divisor), loss)
+    return _unless_ignored(xp, loss, target, ignore_index)
 
 
 @cross_entropy.gradient_to("x")
-@define(
-    x=Logits(),
-    grad=SliceGradient(),
-    target=LabelsOrProbabilities(),
-    mask=Mask(),
-    ignore_index=IgnoredLabel(),
-    gives=[Full()],
-)
+@define(x=roles.Logits(), grad=roles.SliceGradient(), **_OPERANDS, gives=[roles.Full()])
 def cross_entropy_backward(
     xp: Namespace,
     along: Along,
@@ -53,53 +50,87 @@ def cross_entropy_backward(
     grad: Array,
     target: Array,
     mask: Array = None,
+    temperature: Array = None,
+    weight: Array = None,
+    label_smoothing: Array = None,
     ignore_index: Array = None,
+    divisor: Array = None,
 ) -> Array:
-    """(y sum(t) - t) g, where y is the softmax and a label is a one-hot t."""
+    """(p sum(t) - t) g / T, where a label is a one-hot t, smoothed and weighted."""
     x = masked(xp, x, mask)
-    if target.dtype in FLOATS:
-        return _for_probabilities(xp, along, x, grad, target)
-    return _for_labels(xp, along, x, grad, target, ignore_index)
+    parts = _parts(xp, along, x, target, temperature, weight, label_smoothing)
+    first, *rest = (part.slope(share) for share, part in parts)
+    slope = _unless_ignored(xp, sum(rest, first), target, ignore_index)
+    grad = grad if divisor is None else weighted(xp, _one_over(xp, divisor), grad)
+    share, given = parts[0]
+    if isinstance(given, Label):
+        grad = xp.where(given.is_infinite(share), 0.0, grad)  # It stays so, whatever x is.
+        grad = _unless_ignored(xp, grad, target, ignore_index)
+    # What arrives at a masked entry is ignored, even inf. A plain label need not read x for that.
+    is_dead = slope == 0 if isinstance(given, Label) and not rest else x == -inf
+    return cooled(slope * xp.where(is_dead, 0.0, grad), temperature)
 
 
 @cross_entropy.gradient_to("target")
 def _to_probabilities(
-    xp: Namespace, along: Along, x: Array, grad: Array, mask: Array = None
+    xp: Namespace,
+    along: Along,
+    x: Array,
+    grad: Array,
+    mask: Array = None,
+    temperature: Array = None,
+    weight: Array = None,
+    label_smoothing: Array = None,
+    divisor: Array = None,
 ) -> Array:
-    y = log_softmax(xp, along, x, mask)
+    y = log_softmax(xp, along, x, mask, temperature)
+    grad = grad if divisor is None else grad * _one_over(xp, divisor)
+    grad = grad if label_smoothing is None else grad * (1 - label_smoothing)
+    grad = grad if weight is None else grad * weight
     return xp.where(y == -inf, 0.0, -y) * xp.where(y == -inf, 0.0, grad)
 
 
-def _for_labels(
-    xp: Namespace, along: Along, x: Array, grad: Array, label: Array, ignore_index: Array
+cross_entropy.gradient_to("temperature")(temperature_backward(x=cross_entropy_backward))
+
+
+def _counted(
+    xp: Namespace, along: Along, target: Array, weight: Array = None, ignore_index: Array = None
 ) -> Array:
-    s = shifted(xp, along, x)
-    known, hit = _located(xp, along, label)
-    others = s.total(xp.where(hit, 0.0, s.e))
-    chosen = below(xp, along, along.sum(xp.where(hit, x, 0.0)), s.peak)
-    scale = xp.where(known, inverse(xp, others + xp.exp(chosen)), nan)
-    # At the label, y - 1 would cancel.
-    slope = xp.where(hit, -others, s.e) * _unless_ignored(xp, scale, label, ignore_index)
-    grad = xp.where(chosen == -inf, 0.0, grad)  # A masked label's loss is inf, whatever x is.
-    return weighted(xp, _unless_ignored(xp, slope, label, ignore_index), grad)
+    """As in PyTorch, class weights count in the divisor for labels, and not for probabilities."""
+    if target.dtype in FLOATS:
+        return xp.asarray(1)
+    counts = xp.asarray(1) if weight is None else label_weight(xp, along, target, weight)
+    return _unless_ignored(xp, counts, target, ignore_index)
 
 
-def _for_probabilities(xp: Namespace, along: Along, x: Array, grad: Array, t: Array) -> Array:
-    s = shifted(xp, along, x)
-    total, total_t = s.total(), along.sum(t)
-    # At a dominant entry its own term would cancel, so both sums leave it out.
-    apart = s.d > LOG_APART
-    others = s.lesser(xp.where(apart, 0.0, s.e))
-    others_t = s.beside_top(xp.where(apart, 0.0, t), along.own(total_t))
-    big = s.d > xp.where(total * DOMINANT < 1, LOG_APART, inf)
-    slope = s.e * xp.where(big, others_t, total_t) - t * xp.where(big, others, total)
-    return slope * inverse(xp, total) * xp.where(s.d == -inf, 0.0, grad)
+CROSS_ENTROPY = with_reductions(cross_entropy, _counted)
+CROSS_ENTROPY_BACKWARD = with_reductions(cross_entropy_backward, _counted)
 
 
-def _located(xp: Namespace, along: Along, label: Array) -> tuple[Array, Array]:
-    """Whether the label is in range, and where. It is compared, so a bad one reads nothing."""
-    known, position = (label >= 0) & (label < along.length), along.position
-    return known, position == xp.astype(xp.where(known, label, -1), position.dtype)
+def _parts(
+    xp: Namespace,
+    along: Along,
+    x: Array,
+    target: Array,
+    temperature: Array,
+    weight: Array,
+    smoothing: Array,
+) -> list[tuple[Array, Any]]:
+    """Targets, each after its share. The loss is linear in them, so smoothing only adds one."""
+    s = shifted(xp, along, x, temperature)
+    given: Label | Probabilities
+    if target.dtype in FLOATS:
+        given = Probabilities(s, target, weight)
+    else:
+        given = Label(s, x, target, weight, temperature)
+    if smoothing is None:
+        return [(None, given)]
+    smoothing = xp.where((smoothing >= 0) & (smoothing <= 1), smoothing, nan)
+    return [(1 - smoothing, given), (smoothing, Uniform(s, x, weight, given.total))]
+
+
+def _one_over(xp: Namespace, divisor: Array) -> Array:
+    return xp.where(divisor == 0, 0.0, inverse(xp, divisor))  # A mean over nothing is 0.
 
 
 def _unless_ignored(xp: Namespace, value: Array, label: Array, ignore_index: Array) -> Array:

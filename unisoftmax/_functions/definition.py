@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import cache, partial
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -26,7 +27,7 @@ class Differentiable:
 
     def __init__(self, formula: Text) -> None:
         self.formula, self.name = formula, formula.__name__
-        self.parameters = _parameters(formula)
+        self.parameters = parameters(formula)
         self._backwards: dict[str, Text] = {}
 
     def gradient_to(self, operand: str) -> Callable[[T], T]:
@@ -58,10 +59,7 @@ class Differentiable:
 
         def backward(name: str, results: Sequence[Symbol], grads: Sequence[Symbol]) -> Array:
             offered = {**operands, "y": _one_or_tuple(results), "grad": _one_or_tuple(grads)}
-            taken = _parameters(self._backwards[name])
-            return self._backwards[name](
-                xp, along, **{k: offered[k] for k in offered if k in taken}
-            )
+            return with_those_taken(self._backwards[name], xp, along, offered)
 
         # Of a `Divisor`, the temperature takes the whole gradient, and its factors none.
         backwards: dict[int, Backward] = {
@@ -77,9 +75,14 @@ class Differentiable:
 
 # By their identities, for a tracer that can pass only numbers along.
 DEFINITIONS: dict[int, Definition] = {}
+# Parameters that no caller passes; see `Logits` and `with_reductions`.
+_SUPPLIED = {"offset", "divisor"}
 
 
 class Definition(Differentiable):
+    is_total = False  # Whether its per-slice results are summed over all slices.
+    counted: Text | None = None  # What each slice adds to the divisor of a mean.
+
     def __init__(
         self,
         formula: Text,
@@ -89,17 +92,56 @@ class Definition(Differentiable):
         logits: Text | None,
     ) -> None:
         super().__init__(formula)
-        if set(roles) != set(self.parameters) - {"offset"}:
+        if set(roles) != set(self.parameters) - _SUPPLIED:
             raise TypeError(f"{self.name} takes {self.parameters}, but has roles for {[*roles]}")
         self.roles, self.gives, self.widens = roles, tuple(gives), widens
+        self.logits = logits and Definition(logits, roles, gives, widens, None)
+        self._register()
+
+    def chosen(self, options: Mapping[str, Any]) -> Definition:
+        return self
+
+    def total(self, counted: Text | None = None) -> Definition:
+        other = copy(self)
+        other.is_total, other.counted = True, counted
+        other._register()
+        return other
+
+    def _register(self) -> None:
         self.identity = id(self)
         DEFINITIONS[self.identity] = self
-        self.logits = logits and Definition(logits, roles, gives, widens, None)
 
     def _prepared(self, along: Along, operands: dict[str, Array]) -> dict[str, Array]:
         """A backward's result for a broadcast operand then stands for each entry, and is summed."""
         full = [name for name, role in self.roles.items() if role.kind == "full"]
         return operands | {name: along.spread(operands[name]) for name in full if name in operands}
+
+
+class Variants:
+    """The definitions behind one public function, and the option that chooses among them."""
+
+    def __init__(self, option: str, definitions: dict[Any, Definition]) -> None:
+        self.option, self.definitions = option, definitions
+
+    def chosen(self, options: Mapping[str, Any]) -> Definition:
+        return self.of(options.get(self.option, next(iter(self.definitions))))
+
+    def of(self, value: Any) -> Definition:
+        try:
+            return self.definitions[value]
+        except (KeyError, TypeError):
+            choices = ", ".join(map(repr, self.definitions))
+            raise ValueError(f"{self.option} must be one of {choices}, not {value!r}") from None
+
+
+def with_reductions(definition: Definition, counted: Text) -> Variants:
+    """A loss, or its backward, for each slice, summed over the slices, and averaged over them.
+
+    `counted` is a formula of some of the operands but the first. For the mean, its sum over the
+    slices is taken beforehand and passed as `divisor`, so that a gradient need not wait for it.
+    """
+    totals = {"sum": definition.total(), "mean": definition.total(counted)}
+    return Variants("reduction", {"none": definition, **totals})
 
 
 def define(
@@ -129,7 +171,7 @@ def positional(definition: Definition, inputs: tuple[tuple[str, Kind], ...]) -> 
             operands[name] = Divisor.of(xp, parts, kind == "number") if is_divisor else parts[0]
         results = _several(definition(xp, along, **operands))
         if len(results) != len(definition.gives) or any(
-            result.node.varies and role.kind != "full"
+            result.varies and role.kind != "full"
             for result, role in zip(results, definition.gives, strict=True)
         ):
             raise TypeError(f"the results of {definition.name} are not those that it declares")
@@ -138,7 +180,13 @@ def positional(definition: Definition, inputs: tuple[tuple[str, Kind], ...]) -> 
     return formula
 
 
-def _parameters(formula: Text) -> tuple[str, ...]:
+def with_those_taken(formula: Text, xp: Recorder, along: Along, offered: dict[str, Array]) -> Any:
+    """Call a formula with the operands that it names. One that names `operands` gets them all."""
+    offered, taken = {**offered, "operands": offered}, parameters(formula)
+    return formula(xp, along, **{name: offered[name] for name in offered if name in taken})
+
+
+def parameters(formula: Text) -> tuple[str, ...]:
     if isinstance(formula, Differentiable):
         return formula.parameters
     return tuple(inspect.signature(formula).parameters)[2:]

@@ -4,15 +4,15 @@ from .._graph.recorder import Along
 from .._types import Array, Namespace, integer_range
 
 
-def less_their_peak(xp: Namespace, along: Along, x: Array, mask: Array = None) -> list[Array]:
-    """`x` less its slice's maximum, and that maximum."""
-    lowest = integer_range(x.dtype).start
-    x = x if mask is None else xp.where(mask, x, lowest)
-    peak = along.max(x)
-    as_float = xp.astype(peak, xp.work)
-    if lowest == 0:
-        return [-xp.astype(peak - x, xp.work), as_float]
+def less_their_peak(xp: Namespace, along: Along, x: Array, *keeps: Array) -> list[Array]:
+    """`x` less the peak, and that peak: the slice's maximum where none of `keeps` is false or 0."""
+    kept = x
+    for keep in keeps:
+        kept = xp.where(xp.astype(keep, "bool"), kept, integer_range(x.dtype).start)
+    peak = along.max(kept)
+    high, low = xp.where(x > peak, x, peak), xp.where(x > peak, peak, x)
     # Across zero, integers could overflow, and floats cannot cancel.
-    across = (x < 0) & (peak >= 0)
-    exact = -xp.astype(peak - xp.where(across, peak, x), xp.work)
-    return [xp.where(across, xp.astype(x, xp.work) - as_float, exact), as_float]
+    across = (low < 0) & (high >= 0)
+    exact = xp.astype(high - xp.where(across, high, low), xp.work)
+    distance = xp.where(across, xp.astype(high, xp.work) - xp.astype(low, xp.work), exact)
+    return [xp.where(x > peak, distance, -distance), xp.astype(peak, xp.work)]

@@ -6,7 +6,7 @@ from .._graph.recorder import Along
 from .._types import Array, Namespace
 from .definition import define
 from .roles import Full, Gradient, Logits, Mask, Temperature, Values
-from .steps import LOG_APART, LOG_DOMINANT, masked, shifted, temperature_backward
+from .steps import LOG_APART, LOG_DOMINANT, cooled, masked, shifted, temperature_backward
 
 
 @define(
@@ -35,7 +35,7 @@ def log_softmax_backward(
     result = xp.where(
         dead, 0.0, along.shortcut(xp.where(big, at_big, elsewhere), is_plain, elsewhere)
     )
-    return result if temperature is None else result / temperature
+    return cooled(result, temperature)
 
 
-log_softmax.gradient_to("temperature")(temperature_backward(log_softmax_backward))
+log_softmax.gradient_to("temperature")(temperature_backward(x=log_softmax_backward))

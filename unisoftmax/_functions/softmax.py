@@ -5,7 +5,7 @@ from .._types import ORDINARY_LIMIT, Array, Namespace
 from .definition import define
 from .log_softmax import log_softmax
 from .roles import Full, Gradient, Logits, Mask, Temperature, Values
-from .steps import APART, DOMINANT, inverse, masked, shifted, temperature_backward
+from .steps import APART, DOMINANT, cooled, masked, shifted, temperature_backward
 from .temperature import times
 
 
@@ -26,8 +26,7 @@ def _logits(
 def softmax(
     xp: Namespace, along: Along, x: Array, mask: Array = None, temperature: Array = None
 ) -> Array:
-    s = shifted(xp, along, masked(xp, x, mask), temperature)
-    return s.e * inverse(xp, s.total())
+    return shifted(xp, along, masked(xp, x, mask), temperature).p
 
 
 @softmax.gradient_to("x")
@@ -49,7 +48,7 @@ def softmax_backward(
     careful = xp.where(dead, 0.0, (y if gain is None else xp.where(big, y, weight)) * centred)
 
     result = along.shortcut(careful, is_plain, weight * (grad - mean))
-    return result if rest is None else result / rest
+    return cooled(result, rest)
 
 
-softmax.gradient_to("temperature")(temperature_backward(softmax_backward))
+softmax.gradient_to("temperature")(temperature_backward(x=softmax_backward))

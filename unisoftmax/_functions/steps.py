@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from .._graph.recorder import Along
 from .._types import Array, Namespace
-from .definition import Differentiable, Text
-from .temperature import Divisor, times
+from .definition import Differentiable, Text, with_those_taken
+from .temperature import Divisor, scaled
 
 # Above this probability 1 - y cancels, so the sum of the other entries stands in for it.
 DOMINANT, LOG_DOMINANT = 0.75, -0.25
@@ -36,23 +36,37 @@ class Shifted(NamedTuple):
         total = self.along.sum(self.e if terms is None else terms)
         return self.along.merged(total, self.along.own(total) * self.xp.exp(self.drop))
 
+    @property
+    def p(self) -> Array:
+        return self.e * inverse(self.xp, self.total())
+
+    def gaps(self, weights: Array) -> Array:
+        """The sum of `weights` times `d`, for weights that do not depend on the peak."""
+        xp, along = self.xp, self.along
+        gaps, mass = along.sum(share_of(xp, weights, self.d)), along.sum(weights)
+        return along.merged(gaps, along.own(gaps) + weighted(xp, along.own(mass), self.drop))
+
     def beside_top(self, terms: Array, in_lower_tile: Array) -> Array:
         """The sum of `terms` that leave the top entry out. A lower tile has no such entry."""
         total = self.along.sum(terms)
         share = self.xp.where(self.drop == 0, self.along.own(total), in_lower_tile)
         return self.along.merged(total, share)
 
-    def lesser(self, terms: Array) -> Array:
-        """The sum of `terms` that are `e` but for the top entry."""
-        return self.beside_top(terms, self.along.own(self.total()) * self.xp.exp(self.drop))
+    def lesser(self, terms: Array, total: Array) -> Array:
+        """The sum of `terms` that are those of `total` but for the top entry."""
+        return self.beside_top(terms, self.along.own(total) * self.xp.exp(self.drop))
 
     def log_total(self) -> Array:
+        return self.xp.log1p(self.excess(self.e))
+
+    def excess(self, terms: Array) -> Array:
+        """The total of `terms`, less 1; and 0 for a total of 0."""
         # The maximum adds exactly 1, which swamps the lesser terms. Their own sum is used only
         # where it agrees with the total, so ties need no count, and a miss does no harm.
-        xp, total = self.xp, self.total()
-        lesser = self.lesser(self.e - xp.astype(self.d == 0, self.d.dtype))
+        xp, total = self.xp, self.total(terms)
+        lesser = self.lesser(terms - xp.astype(self.d == 0, self.d.dtype), total)
         agrees = (abs(total - 1 - lesser) < 0.5) | (total == 0)
-        return xp.log1p(xp.where(agrees, lesser, total - 1))
+        return xp.where(agrees, lesser, total - 1)
 
 
 def shifted(
@@ -69,57 +83,53 @@ def below(
 ) -> Array:
     """(x - peak) / T. It shifts first, so that a small temperature cannot overflow."""
     peak = xp.where(peak == -inf, 0.0, peak)  # -inf - -inf would be NaN.
-    if temperature is None:
-        return along.gap(x, peak)
-    if temperature.early is not None:
+    if temperature is not None and temperature.early is not None:
         # Below a peak too large to lift, every gap overflows anyway.
         early = xp.where(abs(peak * temperature.early) == inf, 1.0, temperature.early)
         x, peak = x * early, peak * early
-    return times(along.gap(x, peak), temperature.main, temperature.late)
+    return scaled(temperature, along.gap(x, peak))
 
 
 @below.gradient_to("x")
 def _below_backward(xp: Namespace, along: Along, grad: Array, temperature: Array = None) -> Array:
-    return grad if temperature is None else grad / temperature
+    return cooled(grad, temperature)
 
 
 @below.gradient_to("temperature")
 def _below_to_temperature(
     xp: Namespace, along: Along, y: Array, grad: Array, temperature: Array
 ) -> Array:
-    return _to_temperature(xp, along, grad / temperature, y, temperature)
+    return to_temperature(xp, along, grad / temperature, y, temperature)
 
 
-def temperature_backward(x_backward: Text) -> Text:
-    """For a function of x / T, the backward to T. `x_backward` takes `y`, `grad` and T."""
+def temperature_backward(**backwards: Text) -> Text:
+    """For a function of the gaps of some logits, the backward to T from those to the logits."""
 
-    def backward(
-        xp: Namespace,
-        along: Along,
-        x: Array,
-        y: Array,
-        grad: Array,
-        temperature: Array,
-        mask: Array = None,
-    ) -> Array:
-        d = shifted(xp, along, masked(xp, x, mask), temperature).d
-        return _to_temperature(
-            xp, along, x_backward(xp, along, y, grad, temperature), d, temperature
-        )
+    def backward(xp: Namespace, along: Along, operands: dict[str, Array]) -> Array:
+        mask, temperature, slope = operands.get("mask"), operands["temperature"], 0.0
+        for name, to_logits in backwards.items():
+            d = shifted(xp, along, masked(xp, operands[name], mask), temperature).d
+            x_grad = with_those_taken(to_logits, xp, along, operands)
+            slope = to_temperature(xp, along, x_grad, d, temperature) + slope
+        return slope
 
     return backward
 
 
-def _to_temperature(
+def to_temperature(
     xp: Namespace, along: Along, x_grad: Array, d: Array, temperature: Divisor
 ) -> Array:
     dead = d == -inf  # Masked, or overflowed when scaled.
-    slope = -along.sum(xp.where(dead, 0.0, x_grad) * xp.where(dead, 0.0, d))
-    return xp.astype(slope, temperature.temperature.dtype)
+    terms = xp.where(dead, 0.0, x_grad) * xp.where(dead, 0.0, d)
+    return xp.astype(-(along.sum(terms) if terms.varies else terms), temperature.temperature.dtype)
 
 
 def masked(xp: Namespace, x: Array, mask: Array) -> Array:
     return x if mask is None else xp.where(mask, x, -inf)
+
+
+def cooled(values: Array, temperature: Divisor | None) -> Array:
+    return values if temperature is None else values / temperature
 
 
 def inverse(xp: Namespace, total: Array) -> Array:
@@ -128,3 +138,10 @@ def inverse(xp: Namespace, total: Array) -> Array:
 
 def weighted(xp: Namespace, weight: Array, value: Array) -> Array:
     return weight * xp.where(weight == 0, 0.0, value)  # No weight means nothing, even of inf.
+
+
+def share_of(xp: Namespace, weight: Array, value: Array) -> Array:
+    """As `weighted`, but it keeps a NaN, and the derivative at a weight of 0. None is 1."""
+    if weight is None:
+        return value
+    return weight * xp.where((weight == 0) & xp.isinf(value), 0.0, value)

@@ -63,9 +63,21 @@ def factors(xp: Namespace, temperature: Array, work: str) -> tuple[Array, Array,
     one = xp.where((temperature > 0) & (temperature < inf), xp.asarray(1, temperature.dtype), nan)
     early = xp.where(temperature > ordinary, one / lift, one)
     early = xp.where(temperature < 1 / ordinary, one * lift, early)
-    lifted = temperature * early
-    held = clipped(lifted)
-    return early, 1 / held, xp.where(held == lifted, one, clipped(held / lifted))
+    moved = temperature * early
+    held = clipped(moved)
+    return early, 1 / held, xp.where(held == moved, one, clipped(held / moved))
+
+
+def lifted(temperature: Divisor | None, values: Array) -> Array:
+    """The part of a division that comes before a subtraction, so that no difference is lost."""
+    return values if temperature is None else times(values, temperature.early)
+
+
+def scaled(temperature: Divisor | None, difference: Array) -> Array:
+    """The rest of the division, for a difference of lifted values."""
+    if temperature is None:
+        return difference
+    return times(difference, temperature.main, temperature.late)
 
 
 def times(values: Array, *factors: Array) -> Array:

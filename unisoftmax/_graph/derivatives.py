@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from .._types import FLOATS, Array, Namespace
 from .nodes import Input, ordered
+from .program import summed
 from .recorder import Along, Recorder, Symbol
 from .reverse import Differentiator, unknown, with_backward
 from .task import Derived, Formula, Port, Task, traced
@@ -143,11 +144,7 @@ def _gradient_port(task: Task, operand: Port) -> tuple[Port, Task | None]:
     axes = tuple(sorted(shared))
     inputs, outputs = (every._replace(kind="full"),), (own._replace(kind="slice"),)
     types = task.types._replace(work=operand.read_as)
-    return every, Task("sum", _sum, inputs, outputs, task.rank, axes, types)
-
-
-def _sum(xp: Recorder, along: Along, values: Symbol) -> list[Symbol]:
-    return [along.sum(values)]
+    return every, Task("sum", summed, inputs, outputs, task.rank, axes, types)
 
 
 def _rerun(

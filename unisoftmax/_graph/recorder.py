@@ -30,7 +30,7 @@ class Symbol:
     """An array, to a formula."""
 
     def __init__(self, node: Node) -> None:
-        self.node, self.dtype = node, node.dtype
+        self.node, self.dtype, self.varies = node, node.dtype, node.varies
 
     __add__, __radd__ = _operator("add"), _operator("add", True)
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
@@ -131,7 +131,7 @@ class Along:
         A kernel that can branch then pays for rare cases only in the slices that have them.
         Everywhere else, and for derivatives, it is `careful` alone.
         """
-        if holds.node.varies:
+        if holds.varies:
             raise TypeError("a shortcut holds for a whole slice, or not at all")
         args = (spread(careful.node), holds.node, spread(quick.node))
         return Symbol(Node("shortcut", args, careful.dtype))

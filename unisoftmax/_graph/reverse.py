@@ -37,7 +37,7 @@ def with_backward(
     rule = _RecordedCall(operands, aliases, formula(*aliases), [], backwards)
     call = Node("call", [symbol.node for symbol in (*rule.values, *operands)], "", rule)
     for k, value in enumerate(rule.values):
-        rule.results.append(Symbol(Node("result", (call,), value.dtype, k, value.node.varies)))
+        rule.results.append(Symbol(Node("result", (call,), value.dtype, k, value.varies)))
     return rule.results
 
 
@@ -84,13 +84,13 @@ class Differentiator:
                     if arg in active:
                         add(arg, self._through(node, k, found[node]))
         gradients = [(found.get(symbol.node, self._zero(symbol)), symbol) for symbol in wanted]
-        return [self._along.spread(g) if symbol.node.varies else g for g, symbol in gradients]
+        return [self._along.spread(g) if symbol.varies else g for g, symbol in gradients]
 
     def push_forward(
         self, results: Sequence[Symbol], moving: Sequence[Symbol], tangents: Sequence[Symbol]
     ) -> list[Symbol]:
         """How `results` move. The backward is linear in its `grad`, and this is its transpose."""
-        grads = [unknown(result.dtype, result.node.varies) for result in results]
+        grads = [unknown(result.dtype, result.varies) for result in results]
         return self.pull_back(self.pull_back(results, grads, moving), tangents, grads)
 
     def _through(self, node: Node, k: int, grad: Symbol) -> Symbol | None:
@@ -122,7 +122,7 @@ class Differentiator:
                 gradient = rule.backwards[k](results, filled)
             else:
                 (gradient,) = self.pull_back(rule.values, grads, [rule.aliases[k]])
-            if gradient is not None and gradient.node.varies and not operand.node.varies:
+            if gradient is not None and gradient.varies and not operand.varies:
                 gradient = self._along.sum(gradient)
             gradients.append((operand.node, gradient))
         return gradients
