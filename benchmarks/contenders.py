@@ -58,25 +58,23 @@ class Contest:
         return us.portable()(self.ours_numpy())
 
     def ours_torch(self, compiled: bool = False) -> Call:
-        if self.name == "cross_entropy":
-            return self._with_autograd(lambda x, t: us.cross_entropy(x, t, self.axis), compiled)
+        if self.job.loss:
+            return self._with_autograd(partial(self.job.loss, self.axis), compiled)
         return partial(_compile(partial(self.job.ours, self.axis), compiled), *self._tensors())
 
     def torch(self, compiled: bool = False) -> Call:
         import torch
 
         job = partial(self.job.torch, torch, self.axis)
-        if self.name == "cross_entropy":
+        if self.job.loss:
             return self._with_autograd(job, compiled)
         return partial(_compile(job, compiled), *self._tensors())
 
     def ours_jax(self) -> Call:
         import jax
 
-        if self.name == "cross_entropy":
-            return self._jitted(
-                jax.value_and_grad(lambda x, t: us.cross_entropy(x, t, self.axis).sum())
-            )
+        if loss := self.job.loss:
+            return self._jitted(jax.value_and_grad(lambda *a: loss(self.axis, *a).sum()))
         if self.name == "softmax_with_gradient":
             return self._jitted(partial(pulled_back, jax, partial(us.softmax, axis=self.axis)))
         return self._jitted(partial(self.job.ours, self.axis))
@@ -126,7 +124,8 @@ class Contest:
         if self.axis != 0 and (count := max(1, 2**25 * shape[0] // prod(shape))) < shape[0]:
             arrays = [a[:count] if len(a) == shape[0] else a for a in arrays]
         wide = [a.astype(np.float64) if a.dtype.name == self.dtype else a for a in arrays]
-        return self.job.scipy(np, scipy.special, self.axis, *wide).ravel()
+        share = len(arrays[0]) / shape[0] if "mean" in self.name else 1
+        return self.job.scipy(np, scipy.special, self.axis, *wide).ravel() * share
 
     def _laid_out(self, array: Any) -> Any:
         order = self.case.order
@@ -182,10 +181,11 @@ CONTENDERS: dict[str, Callable[[Contest], Call | None]] = {
 
 
 def _compile(function: Callable[..., Any], compiled: bool) -> Callable[..., Any]:
-    import torch
+    return compiled_by_torch(function) if compiled else function
 
-    if not compiled:
-        return function
+
+def compiled_by_torch(function: Callable[..., Any]) -> Callable[..., Any]:
+    import torch
 
     def own_code(*arrays: Any) -> Any:
         return function(*arrays)

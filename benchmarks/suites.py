@@ -23,7 +23,7 @@ def tables(seed: int) -> dict[str, list[Table]]:
     grid = [*cases.GRID, *cases.fresh(seed)]
     forward, others = (
         ["softmax", "log_softmax"],
-        [name for name in list(WORKLOADS)[2:] if "with" not in name],
+        [name for name in list(WORKLOADS)[2:] if "_with_" not in name],
     )
     scores, vocabulary = [Case((8, 32, 2048, 2048))], [Case((4096, 128256))]
     on_jax = ("ours JAX", "ours JAX formula", "JAX")

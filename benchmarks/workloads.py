@@ -16,8 +16,8 @@ Job = Callable[..., Any]
 
 
 class Workload(NamedTuple):
-    # Of x, g (a gradient), y, l (its logarithm), p (a saturated y), m (a mask), t (labels) and
-    # s (one g a slice).
+    # Of x, g (a gradient), y, l (its logarithm), p (a saturated y), m (a mask), t (labels),
+    # s (one g a slice), o (other logits) and w (weights).
     arrays: str
     ours: Job
     scipy: Job  # Given NumPy and scipy.special, or CuPy and its twin.
@@ -25,6 +25,8 @@ class Workload(NamedTuple):
     jax: Job
     floor: Job  # Moves the same bytes once. Given NumPy, PyTorch or CuPy.
     onnx: tuple[str, ...] = ()
+    # Ours, for a framework to differentiate. `torch` then gives the loss, and autograd the gradient.
+    loss: Job | None = None
 
 
 def _copy(xp: Any, x: Any, *_: Any) -> Any:
@@ -35,35 +37,56 @@ def _add(xp: Any, a: Any, b: Any) -> Any:
     return a + b
 
 
-def _read(xp: Any, x: Any) -> Any:
-    return x.max()
+def _read(xp: Any, *arrays: Any) -> Any:
+    return [array.max() for array in arrays]
 
 
-def _ours_loss(axis: int, x: Any, t: Any) -> Any:
-    us.cross_entropy(x, t, axis)
-    return us.cross_entropy_backward(1.0, x, t, axis)
+def _loss_workload(smoothing: float, reduction: Any) -> Workload:
+    """The loss and its gradient."""
+
+    def ours(axis: int, x: Any, t: Any) -> Any:
+        return us.cross_entropy(x, t, axis, label_smoothing=smoothing, reduction=reduction)
+
+    def scipy(xp: Any, special: Any, axis: int, x: Any, t: Any) -> Any:
+        t, logs = xp.expand_dims(t, axis), special.log_softmax(x, axis)
+        chosen, gradient = xp.take_along_axis(logs, t, axis), xp.exp(logs)
+        xp.put_along_axis(gradient, t, xp.expm1(chosen) + smoothing, axis)
+        if smoothing:
+            chosen = (1 - smoothing) * chosen + smoothing * logs.mean(axis, keepdims=True)
+            gradient -= smoothing / x.shape[axis]
+        if reduction == "mean":
+            gradient /= t.size
+        return gradient
+
+    def torch(torch: Any, axis: int, x: Any, t: Any) -> Any:
+        x = x.movedim(axis, 1) if axis == 0 or x.ndim == 2 else x
+        if axis == -1:
+            x, t = x.flatten(0, -2), t.flatten()
+        return torch.nn.functional.cross_entropy(
+            x, t, label_smoothing=smoothing, reduction=reduction
+        )
+
+    def jax(jax: Any, axis: int, x: Any, t: Any) -> Any:
+        def loss(x: Any) -> Any:
+            chosen = jax.numpy.take_along_axis(x, jax.numpy.expand_dims(t, axis), axis).squeeze(
+                axis
+            )
+            chosen = (1 - smoothing) * chosen + smoothing * x.mean(axis) if smoothing else chosen
+            losses = jax.nn.logsumexp(x, axis) - chosen
+            return losses.mean() if reduction == "mean" else losses.sum()
+
+        return jax.value_and_grad(loss)(x)
+
+    return Workload("xt", us.value_and_grad(ours, 1), scipy, torch, jax, _copy, loss=ours)
 
 
-def _scipy_loss(xp: Any, special: Any, axis: int, x: Any, t: Any) -> Any:
-    t, logs = xp.expand_dims(t, axis), special.log_softmax(x, axis)
-    chosen, gradient = xp.take_along_axis(logs, t, axis), xp.exp(logs)
-    xp.put_along_axis(gradient, t, xp.expm1(chosen), axis)
-    return gradient
+def _entropy(exp: Job, logs: Any, axis: int) -> Any:
+    return -(exp(logs) * logs).sum(axis)
 
 
-def _torch_loss(torch: Any, axis: int, x: Any, t: Any) -> Any:
-    x = x.movedim(axis, 1) if axis == 0 or x.ndim == 2 else x
-    if axis == -1:
-        x, t = x.flatten(0, -2), t.flatten()
-    return torch.nn.functional.cross_entropy(x, t, reduction="none")
-
-
-def _jax_loss(jax: Any, axis: int, x: Any, t: Any) -> Any:
-    def loss(x: Any) -> Any:
-        chosen = jax.numpy.take_along_axis(x, jax.numpy.expand_dims(t, axis), axis)
-        return (jax.nn.logsumexp(x, axis) - chosen.squeeze(axis)).sum()
-
-    return jax.value_and_grad(loss)(x)
+def _divergence(exp: Job, log_softmax: Job, axis: int, x: Any, other: Any) -> Any:
+    logs = log_softmax(x, axis)
+    return (exp(logs) * (logs - log_softmax(other, axis))).sum(axis)
 
 
 def pulled_back(jax: Any, function: Job, x: Any, g: Any) -> Any:
@@ -136,8 +159,32 @@ WORKLOADS = {
         lambda jax, axis, x, s: jax.nn.softmax(x, axis) * s,
         _copy,
     ),
-    # The loss and its gradient. PyTorch's side gives the loss, and autograd the gradient.
-    "cross_entropy": Workload("xt", _ours_loss, _scipy_loss, _torch_loss, _jax_loss, _copy),
+    "cross_entropy": _loss_workload(0.0, "none"),
+    "smoothed_mean_loss": _loss_workload(0.1, "mean"),
+    "entropy": Workload(
+        "x",
+        lambda axis, x: us.entropy(x, axis),
+        lambda xp, special, axis, x: _entropy(xp.exp, special.log_softmax(x, axis), axis),
+        lambda torch, axis, x: _entropy(torch.exp, x.log_softmax(axis), axis),
+        lambda jax, axis, x: _entropy(jax.numpy.exp, jax.nn.log_softmax(x, axis), axis),
+        _read,
+    ),
+    "kl_divergence": Workload(
+        "xo",
+        lambda axis, x, o: us.kl_divergence(x, o, axis),
+        lambda xp, special, *given: _divergence(xp.exp, special.log_softmax, *given),
+        lambda torch, *given: _divergence(torch.exp, torch.log_softmax, *given),
+        lambda jax, *given: _divergence(jax.numpy.exp, jax.nn.log_softmax, *given),
+        _read,
+    ),
+    "weighted_logsumexp": Workload(
+        "xw",
+        lambda axis, x, w: us.logsumexp(x, axis, weights=w),
+        lambda xp, special, axis, x, w: special.logsumexp(x, axis, b=w),
+        lambda torch, axis, x, w: torch.logsumexp(x + w.log(), axis),
+        lambda jax, axis, x, w: jax.nn.logsumexp(x, axis, b=w),
+        _read,
+    ),
     "softmax_with_gradient": Workload(
         "xg",
         lambda axis, x, g: us.softmax_backward(g, us.softmax(x, axis), axis),
@@ -172,6 +219,8 @@ def host_arrays(letters: str, shape: tuple[int, ...], axis: int) -> list[Any]:
 
     makers: dict[str, Callable[[], Any]] = {
         "x": lambda: normal(shape) * 3,
+        "o": lambda: normal(shape) * 3,
+        "w": lambda: rng.random(shape, np.float32) + 0.1,
         "g": lambda: normal(shape),
         "y": lambda: us.softmax(normal(shape), axis),
         "l": lambda: us.log_softmax(normal(shape), axis),

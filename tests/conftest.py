@@ -69,3 +69,8 @@ def backend(request):
     loaded = backends.load(request.param)
     with loaded.scope():
         yield loaded
+
+
+@pytest.fixture
+def fuse_at_any_size(monkeypatch):
+    monkeypatch.setattr("unisoftmax._call.fuse.FEWEST_ENTRIES", 1)

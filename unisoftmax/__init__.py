@@ -14,7 +14,9 @@ from ._api import (
     softmax_jacobian,
 )
 from ._call.explain import Explanation, explain
+from ._call.fuse import fuse
 from ._call.portable import portable
+from ._call.value_and_grad import value_and_grad
 
 __all__ = [
     "Explanation",
@@ -22,6 +24,7 @@ __all__ = [
     "cross_entropy_backward",
     "entropy",
     "explain",
+    "fuse",
     "kl_divergence",
     "log_softmax",
     "log_softmax_backward",
@@ -31,4 +34,5 @@ __all__ = [
     "softmax",
     "softmax_backward",
     "softmax_jacobian",
+    "value_and_grad",
 ]

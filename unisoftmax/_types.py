@@ -6,7 +6,8 @@ Array: TypeAlias = Any  # The array API has no static type.
 Namespace: TypeAlias = Any
 
 # Types go by name between the layers, since no library's dtype objects suit the others.
-FLOATS = ("float16", "bfloat16", "float32", "float64")
+HALVES = ("float16", "bfloat16")
+FLOATS = (*HALVES, "float32", "float64")
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 ITEMSIZE = dict(
     zip((*FLOATS, *INTEGERS, "bool"), (2, 2, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 1), strict=True)

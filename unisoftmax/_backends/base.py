@@ -8,7 +8,7 @@ import numpy as np
 
 from .._graph.task import Task
 from .._switch import switched_off
-from .._types import FLOATS, ITEMSIZE, ORDINARY_LIMIT, Array
+from .._types import FLOATS, ITEMSIZE, ORDINARY_LIMIT, Array, Namespace
 from .portable import Evaluator
 
 _LEAST_ORDINARY = 1 / ORDINARY_LIMIT
@@ -42,6 +42,9 @@ def number_signature(value: Any) -> Hashable:
 
 class Backend:
     refused_types: tuple[str, ...] = ()
+    gives_scalars = False  # In place of arrays with no dimensions.
+    follows_array_api = True
+    has_wide_numbers = False  # Whether a number that scales halves is left in float32.
 
     def __init__(self, name: str, evaluator: Evaluator) -> None:
         self.name, self.evaluator, self.xp = name, evaluator, evaluator.xp
@@ -94,6 +97,10 @@ class Backend:
         """A NumPy array as one of this library's, where `beside` is."""
         clean = np.array(host, dtype=host.dtype.newbyteorder("="), order="C")
         return self.xp.asarray(clean, device=self.device(beside))
+
+    def array_api(self) -> Namespace:
+        """The namespace that `array_api_compat.array_namespace` gives for its arrays."""
+        return self.xp
 
     # Some libraries' losses look for the logits on an array of probabilities.
 

@@ -23,11 +23,30 @@ _LIBRARIES: dict[str, tuple[str, Callable[[Any, Any], bool]]] = {
     "tensorflow": (".tensorflow.backend", lambda tf, value: tf.is_tensor(value)),
 }
 _by_type: dict[type, Backend] = {}
+_of_arrays: dict[type, Backend | None] = {}
 
 
 def backend_of(value: Any) -> Backend:
     kind = type(value)
     return _by_type.get(kind) or _by_type.setdefault(kind, _detected(value))
+
+
+def array_backend_of(value: Any) -> Backend | None:
+    """None for what is not an array: a number, a list, a label, a model."""
+    kind = type(value)
+    if kind not in _of_arrays:
+        try:
+            backend = backend_of(value)
+        except TypeError:
+            backend = None
+        _of_arrays[kind] = (
+            None if backend is NUMPY and not issubclass(kind, np.ndarray) else backend
+        )
+    return _of_arrays[kind]
+
+
+def register(kind: type, backend: Backend) -> None:
+    _by_type[kind] = backend
 
 
 def portable_scope() -> AbstractContextManager[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from .. import _loading
 from .._graph.task import Task
 from .._kernels import Request, cpu
-from .._types import ITEMSIZE, Array
+from .._types import ITEMSIZE, Array, Namespace
 from . import fused, masked_arrays, sums
 from .base import Runner, number_signature
 from .portable import Axes, Evaluator
@@ -68,6 +68,14 @@ class NumPyLike(Strided):
 
 
 class NumPy(NumPyLike):
+    gives_scalars = True
+
+    def array_api(self) -> Namespace:
+        return _loading.module("array_api_compat.numpy", None)
+
+    def is_watched(self) -> str:
+        return "np.errstate asks for errors" if "raise" in np.geterr().values() else ""
+
     def adopt(self, value: Any, name: str) -> Array:
         try:
             value = masked_arrays.stacked(value)

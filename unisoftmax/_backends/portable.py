@@ -67,7 +67,7 @@ class Evaluator:
 
     def in_full_rank(self, array: Array, port: Port, rank: int) -> Array:
         """A view with a dimension for each of the task's axes. One of no dimensions stays so."""
-        if not port.axes or len(port.axes) == rank:
+        if not port.axes or port.is_in_full_rank(rank):
             return array
         if extra := tuple(i for i, axis in enumerate(port.axes) if axis is None):
             array = self.xp.squeeze(array, axis=extra)
@@ -195,7 +195,7 @@ class _Evaluation:
         )
         if self._spans[node] != port.spanned or len(value.shape) != task.rank:
             value, is_shared = self._broadcast(value, port.spanned), True
-        if len(port.axes) < task.rank:
+        if not port.is_in_full_rank(task.rank):
             missing = tuple(axis for axis in range(task.rank) if axis not in port.spanned)
             value, is_shared = self._xp.squeeze(value, axis=missing), True
             for i in (i for i, axis in enumerate(port.axes) if axis is None):

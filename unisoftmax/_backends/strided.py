@@ -36,6 +36,10 @@ class Strided(Backend, ABC):
     def writer(self, task: Task, operands: Sequence[Array], out: Array) -> Runner | None:
         """A kernel that takes the operands and then `out`, if there is one."""
 
+    def is_watched(self) -> str:
+        """Why a user's own steps must each be taken by the library, or ""."""
+        return ""
+
     def is_readable(self, array: Array) -> bool:
         """Whether a kernel can read the array where it is."""
         return True
@@ -63,8 +67,11 @@ class Strided(Backend, ABC):
 
     def order(self, task: Task, first: Array) -> list[int]:
         """The task's axes, from slowest to fastest in a result."""
-        is_whole = len(task.inputs[0].spanned) == task.rank
-        return memory_order(self.steps(first)) if is_whole else list(range(task.rank))
+        port = task.inputs[0]
+        if len(port.spanned) < task.rank:
+            return list(range(task.rank))
+        axes = (port.axes[dimension] for dimension in memory_order(self.steps(first)))
+        return [axis for axis in axes if axis is not None]
 
     def in_order(self, result: Array, order: Sequence[int]) -> Array:
         shape, wanted = tuple(result.shape), dense_strides(result.shape, order)
@@ -84,7 +91,7 @@ class Strided(Backend, ABC):
 
 def own_order(port: Port, order: Sequence[int]) -> list[int]:
     """A port's dimensions, in the order of the task's axes that they run along."""
-    if len(port.axes) == len(order):
+    if port.is_in_full_rank(len(order)):
         return list(order)
     places = [-1 if axis is None else order.index(axis) for axis in port.axes]
     return sorted(range(len(places)), key=places.__getitem__)

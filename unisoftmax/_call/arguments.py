@@ -8,8 +8,8 @@ from .._backends import masked_arrays
 from .._backends.base import Backend
 from .._backends.lookup import backend_of
 from .._backends.numpy import NUMPY
+from .._shapes import Shape
 from .._types import ITEMSIZE, Array
-from .shapes import Shape
 
 
 class Argument(NamedTuple):

@@ -4,7 +4,7 @@ So Dynamo never reads our code: it would guard on our caches, and it loses the d
 an autograd.Function. Importing this module imports Dynamo, so it waits until something is compiled.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,24 @@ def unary_in_graph(run: Callable[..., Any], call: Callable[..., Any], array: Any
     if not isinstance(array, torch.Tensor):
         return torch.compiler.disable(call)(array)
     return _unary_node(_kept(run), is_plain_cpu([array]), array)
+
+
+def value_and_gradients(
+    function: Callable[..., Any], places: Sequence[int], args: Sequence[Any], kwargs: Any
+) -> tuple[Any, Any]:
+    """By PyTorch's own reverse mode, which Dynamo can read, and which runs our backwards."""
+
+    def of_wanted(*wanted: Any) -> Any:
+        given = list(args)
+        for place, value in zip(places, wanted, strict=True):
+            given[place] = value
+        return function(*given, **kwargs)
+
+    value, pull_back = torch.func.vjp(of_wanted, *[args[place] for place in places])
+    ones = (
+        tuple(map(torch.ones_like, value)) if isinstance(value, tuple) else torch.ones_like(value)
+    )
+    return value, pull_back(ones)
 
 
 @torch.compiler.allow_in_graph

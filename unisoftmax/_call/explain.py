@@ -36,8 +36,16 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     >>> explain(softmax, [[1.0, 2.0], [3.0, 4.0]], axis=0).backend
     'NumPy'
     """
+    if inspect.ismethod(function):
+        function, args = function.__func__, (function.__self__, *args)
+    if path := getattr(function, "path", None):
+        library, runner = path(*args, **kwargs)
+        return Explanation(function.__name__, library, runner.fused, runner.reason)
     if (definition := getattr(function, "definition", None)) is None:
-        raise TypeError(f"explain takes one of unisoftmax's array functions, not {function!r}")
+        raise TypeError(
+            "explain takes one of unisoftmax's array functions, or a function from fuse or "
+            f"value_and_grad, not {function!r}"
+        )
     bound = inspect.signature(function).bind(*args, **kwargs)
     bound.apply_defaults()
     named = bound.arguments

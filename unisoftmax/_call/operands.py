@@ -17,10 +17,10 @@ from .._functions.definition import Definition
 from .._graph.nodes import Kind
 from .._graph.recorder import Types
 from .._graph.task import Port, shape_of, spanning
+from .._shapes import aligned, broadcasts, common_shape, same_shape
 from .._types import FLOATS, INTEGERS, ITEMSIZE, ORDINARY_LIMIT, Array, integer_range
 from .arguments import Argument, Beside, real
 from .axes import Axes, resolved
-from .shapes import aligned, broadcasts, common_shape, same_shape
 
 
 class Bound(NamedTuple):

@@ -14,9 +14,27 @@ Prepare = Callable[[Task, Sequence[Array]], Runner]
 def runner(
     backend: Backend, program: Program, operands: Sequence[Array], main: Prepare | None = None
 ) -> Callable[..., Sequence[Array]]:
-    """For any operands with this signature. `main` prepares the main step, if the back end does not."""
-    main, (first, *others) = main or backend.runner, program.steps
-    if not others and first.reads == tuple(range(len(operands))):
+    """For any operands with this signature. `main` prepares a main step that writes to `out`."""
+    run = _steps_runner(backend, program, operands, main or backend.runner)
+    if (
+        main
+        or not backend.gives_scalars
+        or all(port.axes for step in program.steps for port in step.task.outputs)
+    ):
+        return run
+    return lambda *operands: [result if result.ndim else result[()] for result in run(*operands)]
+
+
+def _steps_runner(
+    backend: Backend, program: Program, operands: Sequence[Array], main: Prepare
+) -> Callable[..., Sequence[Array]]:
+    first, *others = program.steps
+    every, results = tuple(range(len(operands))), range(len(first.task.outputs))
+    if (
+        not others
+        and first.reads == every
+        and program.results == tuple(len(every) + k for k in results)
+    ):
         return main(first.task, operands).run
     known: dict[int, Runner] = {}
 

@@ -52,7 +52,7 @@ class Probabilities:
         return self._s.log_total() * self._mass - self._s.gaps(self._t)
 
     def slope(self, share: Array) -> Array:
-        """p sum(t) - t. At a dominant entry its own term would cancel, so both sums leave it out."""
+        """p sum(t) - t. A dominant entry would cancel, so there both sums leave it out."""
         s, xp, t, total = self._s, self._s.xp, self._t, self.total
         apart = s.d > LOG_APART
         others = s.lesser(xp.where(apart, 0.0, s.e), total)

@@ -54,6 +54,19 @@ def to_save(task: Task, wanted: Places, has_results: bool = True) -> Places:
     return tuple(sorted({place for step in steps for place in step.reads if place < first}))
 
 
+@cache
+def with_gradients(task: Task, wanted: Places) -> tuple[Task, tuple[Task | None, ...]]:
+    """A task for the results and the gradients of their sum; and the sums, as in `_backward`."""
+
+    def formula(xp: Recorder, along: Along, *values: Symbol) -> list[Symbol]:
+        results, chain = _rerun(task, xp, along, values, has_results=False)
+        ones = _shaped(along, [xp.asarray(1, result.dtype) for result in results], task)
+        return [*results, *chain.pull_back(results, ones, _at(values, wanted))]
+
+    ports, sums = zip(*(_gradient_port(task, task.inputs[i]) for i in wanted), strict=True)
+    return task._replace(formula=formula, outputs=(*task.outputs, *ports)), sums
+
+
 def is_linear(task: Task, wanted: Places) -> bool:
     """Whether the gradients to some inputs are the same whatever those inputs hold."""
     first = len(task.inputs) + len(task.outputs)
@@ -172,7 +185,10 @@ def _pruned(task: Task, formula: Formula, ports: Sequence[Port]) -> Derived:
     for place, port in enumerate(task.inputs):  # Each axis needs an input to give its size.
         if port.spanned.difference(*(ports[read].spanned for read in reads)):
             reads.append(place)
-    reads.sort(key=lambda place: -len(ports[place].spanned))  # The results follow the first.
+    if all(ports[place].kind == "number" for place in reads):
+        reads.append(0)
+    # The results follow the first.
+    reads.sort(key=lambda place: (ports[place].kind == "number", -len(ports[place].spanned)))
 
     def of_reads(xp: Recorder, along: Along, *inputs: Symbol) -> Sequence[Symbol]:
         values = [unknown(port.read_as, port.kind == "full") for port in ports]

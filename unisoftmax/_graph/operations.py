@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from math import inf, log
+from math import inf, log, nan
 from typing import Any, NamedTuple
 
 from .._types import Array, Namespace
@@ -60,6 +60,20 @@ def _logaddexp(xp: Namespace, a: Array, b: Array) -> Array:
     return xp.maximum(a, b) + rise
 
 
+def _pow(xp: Namespace, a: Array, b: Array) -> Array:
+    """Within an ulp in float32. In float64, as far off as one rounding of `b` would take it."""
+    base, power = xp.astype(a, "float64"), xp.astype(b, "float64")
+    size = xp.where((power == 0) | (abs(base) == 1), 1.0, xp.exp(power * xp.log(abs(base))))
+    is_whole = _is_whole(power)
+    is_negative = ((base < 0) | (1 / base < 0)) & is_whole & ~_is_whole(power * 0.5)
+    has_no_root = (base < 0) & ~is_whole & ((base > -inf) | (power != power))
+    return xp.astype(xp.where(has_no_root, nan, xp.where(is_negative, -size, size)), a.dtype)
+
+
+def _is_whole(x: Array) -> Array:
+    return (abs(x) >= 2.0**52) | ((abs(x) + 2.0**52) - 2.0**52 == abs(x))
+
+
 OPERATIONS: dict[str, Operation] = {
     "add": Operation((_passed, _passed), operator=operator.add),
     "subtract": Operation((_passed, _negated), operator=operator.sub),
@@ -78,6 +92,13 @@ OPERATIONS: dict[str, Operation] = {
     "expm1": Operation((lambda xp, g, y, x: g * xp.exp(x),), _expm1),
     "log1p": Operation((lambda xp, g, y, x: g / (1 + x),), _log1p),
     "tanh": Operation((lambda xp, g, y, x: g * ((1 - y) * (1 + y)),), _tanh),
+    "pow": Operation(
+        (
+            lambda xp, g, y, a, b: xp.where(b == 0, 0.0, g * (b * xp.pow(a, b - 1))),
+            lambda xp, g, y, a, b: g * xp.where((a == 0) & (b >= 0), 0.0, y * xp.log(a)),
+        ),
+        _pow,
+    ),
     "logaddexp": Operation(
         (lambda xp, g, y, a, b: g * _share(xp, a, b), lambda xp, g, y, a, b: g * _share(xp, b, a)),
         _logaddexp,

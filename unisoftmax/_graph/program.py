@@ -48,11 +48,11 @@ class ProgramBuilder:
         return range(self._values - len(task.outputs), self._values)
 
 
-def total_of(port: Port, dtype: str, types: Types) -> Task:
-    """The sum of all of an array's entries."""
+def total_of(port: Port, dtype: str, types: Types, ndim: int = 0) -> Task:
+    """The sum of all of an array's entries, with `ndim` dimensions of length 1."""
     every = tuple(range(len(port.axes)))
     values = Port(port.name, "full", port.dtype, types.work, every)
-    result = Port(port.name, "slice", dtype, types.work, ())
+    result = Port(port.name, "slice", dtype, types.work, (None,) * ndim)
     return Task("sum", summed, (values,), (result,), len(every), every, types)
 
 

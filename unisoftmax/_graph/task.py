@@ -34,6 +34,10 @@ class Port(NamedTuple):
     def spanned(self) -> frozenset[int]:
         return frozenset(axis for axis in self.axes if axis is not None)
 
+    def is_in_full_rank(self, rank: int) -> bool:
+        """Whether its dimensions are the task's axes, one for one."""
+        return len(self.axes) == rank and all(axis in (i, None) for i, axis in enumerate(self.axes))
+
 
 class Task(NamedTuple):
     """Results follow the first input in device, memory order, chunks and sharding."""

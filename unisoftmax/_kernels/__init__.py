@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 from .._graph.nodes import Graph
 from .._graph.task import Task
+from .._types import HALVES
 from .layout import Layout
 
 _COMPUTED_TYPES = {"bool", "int32", "int64", "float32", "float64"}
@@ -23,7 +24,9 @@ class Request(NamedTuple):
     @classmethod
     def of(cls, task: Task, layout: Layout) -> Self:
         graph = task.graph
-        if other := {node.dtype for node in graph.nodes} - _COMPUTED_TYPES:
+        # A cast to a half and back is a rounding.
+        computed = (n.dtype for n in graph.nodes if n.op != "astype" or n.dtype not in HALVES)
+        if other := set(computed) - _COMPUTED_TYPES:
             raise Unavailable(f"kernels do not compute in {min(other)}")
         if other := {node.dtype for node in graph.reductions} - {graph.work}:
             raise Unavailable(f"kernels reduce only floats of the working type, not {min(other)}")

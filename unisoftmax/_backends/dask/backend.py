@@ -7,12 +7,12 @@ from typing import Any
 
 import dask.array as da
 
+from ... import _loading
 from ..._graph.task import Task
-from ..._types import Array
+from ..._types import Array, Namespace
 from ..base import Backend, Runner
 from ..lookup import backend_of
-from ..numpy import NUMPY
-from ..portable import Evaluator
+from ..numpy import NUMPY, NumPyEvaluator
 from .graph import ChunkGraph
 
 
@@ -42,6 +42,9 @@ class Dask(Backend):
     def offers(self, dtype: str, array: Array) -> bool:
         return backend_of(array._meta).offers(dtype, array._meta)
 
+    def array_api(self) -> Namespace:
+        return _loading.module("array_api_compat.dask.array", None)
+
     def place(self, host: Array, beside: Array) -> Array:
         return da.from_array(host, chunks=-1)
 
@@ -57,4 +60,4 @@ def _results(task: Task, *operands: Array) -> list[Array]:
     return ChunkGraph(task, operands).results()
 
 
-BACKEND = Dask("Dask", Evaluator(da))
+BACKEND = Dask("Dask", NumPyEvaluator(da))

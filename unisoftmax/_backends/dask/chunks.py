@@ -1,6 +1,7 @@
 """Line up the chunks of a call's arrays. Along each axis, the first that spans it keeps its own."""
 
 from collections.abc import Sequence
+from itertools import count
 from math import isnan
 from typing import TypeAlias
 
@@ -23,7 +24,7 @@ class Lineup:
         self.chunks = [array.chunks[i] for array, i in map(self.owner, range(task.rank))]
         self.pairings: tuple[Pairing, ...] = ()
         self.arrays = {
-            place: (self._aligned(place, port), self._index(port))
+            place: (self._aligned(place, port), self.index(port.axes))
             for place, port in enumerate(task.inputs)
             if port.kind != "number"
         }
@@ -33,10 +34,10 @@ class Lineup:
         place, dimension = self._owners[axis]
         return self._operands[place], dimension
 
-    def _index(self, port: Port) -> tuple[int, ...]:
+    def index(self, axes: Sequence[int | None]) -> tuple[int, ...]:
         """A single chunk is broadcast along any axis, so one of length 1 takes any that is free."""
-        free = iter(sorted(set(range(self._task.rank)) - port.spanned))
-        return tuple(next(free) if axis is None else axis for axis in port.axes)
+        free = (axis for axis in count() if axis not in axes)
+        return tuple(next(free) if axis is None else axis for axis in axes)
 
     def _aligned(self, place: int, port: Port) -> Array:
         array, wanted, to_cut = self._operands[place], {}, []
@@ -90,8 +91,8 @@ def spans(array: Array, axis: int) -> Array:
     sizes = line.map_blocks(
         _size, axis, chunks=(1,) * array.ndim, meta=np.empty((0,) * array.ndim, np.int64)
     ).squeeze(tuple(others))
-    count = 3 * array.numblocks[axis]
-    return da.blockwise(_spans, "j", sizes, "i", new_axes={"j": count}, **options).rechunk(3)
+    length = 3 * array.numblocks[axis]
+    return da.blockwise(_spans, "j", sizes, "i", new_axes={"j": length}, **options).rechunk(3)
 
 
 def _size(chunk: Array, axis: int) -> Array:

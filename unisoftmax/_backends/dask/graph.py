@@ -96,8 +96,9 @@ class ChunkGraph:
         meta: Array,
     ) -> Array:
         token = tokenize(repr(work.args), [(array.name, index) for array, index in arrays])
-        # Not by `new_axes`: if Dask fuses such a layer into one that broadcasts it, it loses tasks.
-        index = tuple(i if axis is None else axis for i, axis in enumerate(axes))
+        # `new_axes` only where it must be: Dask loses tasks if it fuses such a layer into a broadcast.
+        index = self._lineup.index(axes)
+        unowned = set(index).difference(*(own for _, own in arrays))
         chunks = {i: 1 if i not in axes else self._lineup.chunks[i] for i in index}
         return da.blockwise(
             work,
@@ -105,6 +106,7 @@ class ChunkGraph:
             *chain.from_iterable(arrays),
             name=f"{self._task.name}-{phase}-{token}",
             adjust_chunks=chunks,
+            new_axes=dict.fromkeys(unowned, 1),
             align_arrays=False,
             meta=meta,
         )

@@ -16,6 +16,8 @@ from .evaluator import EVALUATOR
 
 
 class TensorFlow(Backend):
+    follows_array_api = False
+
     def adopt(self, value: Any, name: str) -> Array:
         if isinstance(value, tf.RaggedTensor | tf.SparseTensor | tf.IndexedSlices):
             raise TypeError(f"{name} is a {type(value).__name__}; only dense tensors are supported")

@@ -38,6 +38,7 @@ _xp = SimpleNamespace(
     log=tf.math.log,
     log1p=tf.math.log1p,
     max=tf.reduce_max,
+    pow=tf.pow,
     sqrt=tf.sqrt,
     squeeze=tf.squeeze,
     sum=lambda values, axis, keepdims, dtype: tf.reduce_sum(tf.cast(values, dtype), axis, keepdims),

@@ -31,6 +31,7 @@ _HUGE_PAGE = 2**21
 
 class Torch(Strided):
     refused_types = ("uint64",)
+    has_wide_numbers = True
     is_compiled = False
 
     def adopt(self, value: Any, name: str) -> Array:
@@ -114,6 +115,9 @@ class Torch(Strided):
         if not is_plain() or self._no_kernels([*operands, out]):
             return None
         return fused.writer(self, task, operands, out)
+
+    def is_watched(self) -> str:
+        return gate.mode(False, self.is_compiled).value
 
     def steps(self, array: Array) -> Sequence[float]:
         return tuple(array.stride())

@@ -6,9 +6,10 @@ from math import inf
 
 from ...._graph.nodes import Node
 from ...._graph.operations import OPERATIONS
+from ...._types import HALVES
 from ..code import BOOL, TYPES, Code, Value, vector
 from ..target import Target
-from . import elementary
+from . import elementary, storage
 from .schedule import needs, taken
 
 IDENTITY = {"max": -inf, "peak": -inf, "sum": -0.0}  # -0.0 + x is x, to the bit.
@@ -57,7 +58,7 @@ def evaluate(
         if node.op == "constant":
             values[node] = code.constant(node.value, vector(TYPES[node.dtype], lanes))
         elif node.op == "astype":
-            values[node] = args[0].to(TYPES[node.dtype], signed=args[0].element != BOOL)
+            values[node] = _cast(args[0], node.args[0].dtype, node.dtype, target)
         elif node.op == "exp" and node.args[0].sign < 0:
             values[node] = elementary.exp_of_gap(args[0], target.has_fma)
         elif node.op in _OPERATIONS:
@@ -65,6 +66,15 @@ def evaluate(
         else:
             values[node] = leaf(node)
     return [values[root] for root in roots]
+
+
+def _cast(value: Value, old: str, new: str, target: Target) -> Value:
+    """A half is held as it is stored."""
+    if old in HALVES:
+        return storage.decode(value, old, new, target.has_half)
+    if new in HALVES:
+        return storage.encode(value, new, target.has_half)
+    return value.to(TYPES[new], signed=value.element != BOOL)
 
 
 def combined(op: str, terms: Sequence[Value]) -> Value:

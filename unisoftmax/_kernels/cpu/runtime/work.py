@@ -12,7 +12,7 @@ from ..code import ADDRESS, I32, VOID, Code, Value
 from ..target import Target
 from . import pool
 
-MAX_ARGUMENTS = 32
+MAX_ARGUMENTS = 96
 
 # One call's state. Counters have cache lines of their own.
 _TABLE, _SCRATCH, OPERANDS = 0, 8, 16
