@@ -17,7 +17,7 @@ SUITES = [
     "jax",
     "compiled",
 ]
-COSTS = ["start", "lengths", "memory", "scaling", "profile", "shapes", "model", "steps"]
+COSTS = ["start", "lengths", "memory", "scaling", "profile", "shapes", "model", "steps", "fused"]
 
 
 def main() -> None:

@@ -25,7 +25,7 @@ class Workload(NamedTuple):
     jax: Job
     floor: Job  # Moves the same bytes once. Given NumPy, PyTorch or CuPy.
     onnx: tuple[str, ...] = ()
-    # Ours, for a framework to differentiate. `torch` then gives the loss, and autograd the gradient.
+    # Ours, for a framework to differentiate. `torch` is then the loss alone too.
     loss: Job | None = None
 
 

@@ -10,7 +10,7 @@ from unisoftmax import cross_entropy, entropy, fuse, kl_divergence, log_softmax,
 
 @fuse
 def attention_weights(scores: Any, bias: Any, keep: Any, sink: Any, cap: float = 30.0) -> Any:
-    """Capped and biased. The sink is one more logit for each row, which has no value to attend to."""
+    """Capped and biased. The sink is one more logit a row, which takes weight from the rest."""
     xp = array_namespace(scores)
     logits = cap * xp.tanh((scores + bias) / cap)
     total = logsumexp(logits, mask=keep, keepdims=True)

@@ -21,7 +21,8 @@ BINARY = [
 ALONG = [
     "us.softmax({}, axis)", "us.log_softmax({}, axis, temperature=0.7)",
     "us.softmax({} + x, axis, mask=keep)", "us.logsumexp({}, axis, keepdims=kept)",
-    "us.entropy({}, axis, keepdims=kept)", "us.kl_divergence({0} + x, x - {0}, axis, keepdims=kept)",
+    "us.entropy({}, axis, keepdims=kept)",
+    "us.kl_divergence({0} + x, x - {0}, axis, keepdims=kept)",
     "us.cross_entropy({} + x, labels, axis, label_smoothing=0.1)",
     "us.cross_entropy({} + x, labels, axis, ignore_index=0, reduction='mean')",
     "xp.sum({}, axis=axis, keepdims=kept)", "xp.mean({}, axis=axis, keepdims=kept)",

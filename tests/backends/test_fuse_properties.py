@@ -95,8 +95,7 @@ def test_value_and_grad_matches_differences_of_the_function(backend, request):
         if (
             isinstance(expected[0], type)
             or not is_smooth
-            or (backend.name == "strict"
-            and "counts" in program.source.split(":", 1)[1])
+            or (backend.name == "strict" and "counts" in program.source.split(":", 1)[1])
         ):
             continue
         try:

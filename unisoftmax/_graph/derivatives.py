@@ -13,6 +13,7 @@ from .._types import FLOATS, Array, Namespace
 from .nodes import Input, ordered
 from .program import summed
 from .recorder import Along, Recorder, Symbol
+from .reuse import Reuse, reusing
 from .reverse import Differentiator, unknown, with_backward
 from .task import Derived, Formula, Port, Task, traced
 
@@ -31,13 +32,20 @@ def gradients(
     saved: Mapping[int, Array],
     grads: Sequence[Array],
     has_results: bool = True,
+    summaries: Sequence[Array] = (),
 ) -> dict[int, Array]:
-    """The gradient to each wanted input, in its shape and type. A `grad` may be None."""
+    """The gradient to each wanted input, in its shape and type. A `grad` may be None.
+
+    With the `summaries` that the forward of `reuse` gave, it is quicker, but has no derivative.
+    """
     first = len(task.inputs) + len(task.outputs)
     arrived = {first + k: grad for k, grad in enumerate(grads) if grad is not None}
     if not arrived or not wanted:
         return {}
     step, sums = _backward(task, wanted, tuple(arrived), has_results)
+    if summaries and len(arrived) == len(grads) and (shared := reuse(task, wanted)):
+        step = shared.backward
+        arrived.update(enumerate(summaries, first + len(grads)))
     found = run(step.task, step.pick({**saved, **arrived}))
     return {
         place: gradient if total is None else run(total, [gradient])[0]
@@ -52,6 +60,13 @@ def to_save(task: Task, wanted: Places, has_results: bool = True) -> Places:
     grads = range(first, first + len(task.outputs))
     steps = [_backward(task, wanted, (grad,), has_results)[0] for grad in grads if wanted]
     return tuple(sorted({place for step in steps for place in step.reads if place < first}))
+
+
+@cache
+def reuse(task: Task, wanted: Places) -> Reuse | None:
+    first, count = len(task.inputs) + len(task.outputs), len(task.outputs)
+    step, _ = _backward(task, wanted, tuple(range(first, first + count)), True)
+    return reusing(task, step, first + count)
 
 
 @cache

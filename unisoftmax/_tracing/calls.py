@@ -66,7 +66,7 @@ def traced(
         for member in (result if is_tuple else [result])
     ]
     has_signature, left = trace.has_signature, weakref.ref(trace)
-    del trace, result
+    trace = result = None  # type: ignore[assignment]
     return TracedCall(operands, arguments, members, rebuilt, has_signature, left() is not None)
 
 

@@ -20,7 +20,7 @@ _ASK_ONLY_TYPES = ("can_cast", "finfo", "iinfo", "result_type")
 
 
 class Tracing(Backend):
-    """Its arrays are stand-ins, and the real arrays that they meet. To run a task is to record it."""
+    """Its arrays are stand-ins, and real ones that they meet. To run a task is to record it."""
 
     def __init__(self, real: Backend) -> None:
         super().__init__(real.name, real.evaluator)

@@ -1,7 +1,7 @@
 """From the values that a traced function gave, to a program.
 
-Its main task holds every step. Only sums over all entries stand apart. A small one, such as a mean's
-divisor, is taken beforehand. For any other the main task gives each slice's share, and those are
+Its main task holds every step. Only sums over all entries stand apart. A small one, such as a
+mean's divisor, comes first. For any other the main task gives each slice's share, and those are
 summed afterwards; so such a *total* may only be scaled, and added to other totals.
 """
 
@@ -191,7 +191,7 @@ class Stage:
         return Port("result", kind, value.dtype, held_as(value.dtype), alignment.axes_of(value))
 
     def _kind(self, value: TracedValue, name: str) -> Kind:
-        """Of a value that is stored or totalled. It must have each slice, and each entry or none."""
+        """Of a value that is stored or totalled. It has each slice, and each entry or none."""
         spanned, batch = self._alignment.spanned(value), self._alignment.batch
         if spanned not in (batch, batch.union(self._alignment.axes)):
             raise Untraceable(

@@ -96,7 +96,7 @@ class ChunkGraph:
         meta: Array,
     ) -> Array:
         token = tokenize(repr(work.args), [(array.name, index) for array, index in arrays])
-        # `new_axes` only where it must be: Dask loses tasks if it fuses such a layer into a broadcast.
+        # `new_axes` only where needed: Dask loses tasks if it fuses that layer into a broadcast.
         index = self._lineup.index(axes)
         unowned = set(index).difference(*(own for _, own in arrays))
         chunks = {i: 1 if i not in axes else self._lineup.chunks[i] for i in index}

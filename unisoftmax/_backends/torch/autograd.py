@@ -13,6 +13,7 @@ from ..._graph.derivatives import Places, Run
 from ..._graph.task import Task
 from ..._switch import switch_off
 from ..._types import Array
+from .gate import is_plain
 
 # A recorded program keeps this many of our derivatives. Each more would triple its operations.
 _RECORDED_ORDER = 2
@@ -20,7 +21,7 @@ _RECORDED_ORDER = 2
 
 class Rule(NamedTuple):
     task: Task
-    forward: Callable[..., Sequence[Array]]  # It records nothing.
+    forward: Callable[..., Sequence[Array]]  # It records nothing. Summaries may follow its results.
     run: Run  # For the derivatives, which may be differentiated in their turn.
     is_portable: bool
 
@@ -30,13 +31,16 @@ class Call(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, rule: Rule, wanted: Places, saves: Places, *operands: Array) -> Any:
-        results = tuple(rule.forward(*operands))
+        given, count = tuple(rule.forward(*operands)), len(rule.task.outputs)
+        # Not among the saved tensors, which a checkpoint counts, and may compute on another path.
+        results, ctx.summaries = given[:count], given[count:]
         _save(ctx, rule, wanted, saves, (*operands, *results))
         return results
 
     @staticmethod
     def backward(ctx: Any, *grads: Array) -> tuple[Array, ...]:
-        return None, None, None, *_gradients(ctx, grads)
+        summaries = () if torch.is_grad_enabled() or not is_plain() else ctx.summaries
+        return None, None, None, *_gradients(ctx, grads, summaries)
 
 
 class TransformedCall(torch.autograd.Function):
@@ -106,11 +110,12 @@ def _save(ctx: Any, rule: Rule, wanted: Places, saves: Places, values: Sequence[
         ctx.set_materialize_grads(False)
 
 
-def _gradients(ctx: Any, grads: Sequence[Array]) -> Iterable[Array]:
+def _gradients(
+    ctx: Any, grads: Sequence[Array], summaries: Sequence[Array] = ()
+) -> Iterable[Array]:
     rule, wanted, saves, numbers = ctx.ours
     saved = dict(zip(saves, ctx.saved_tensors, strict=True)) | numbers
     # It may run on another thread, or after `portable()` has ended: it follows its forward.
     gradients = switch_off()(derivatives.gradients) if rule.is_portable else derivatives.gradients
-    return map(
-        gradients(rule.run, rule.task, wanted, saved, grads).get, range(len(rule.task.inputs))
-    )
+    found = gradients(rule.run, rule.task, wanted, saved, grads, summaries=summaries)
+    return map(found.get, range(len(rule.task.inputs)))

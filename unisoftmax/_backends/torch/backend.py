@@ -94,6 +94,9 @@ class Torch(Strided):
             return Runner(run, False, mode.value)
         runner = self.execution(task, operands)
         if wanted:
+            if mode is Mode.PLAIN and runner.fused and _is_worth_reusing(task, operands):
+                reuse = derivatives.reuse(task, wanted)
+                runner = self.execution(reuse.forward, operands) if reuse else runner
             rule, saves = rule._replace(forward=runner.run), derivatives.to_save(task, wanted)
             runner = runner._replace(run=partial(autograd.Call.apply, rule, wanted, saves))
             if type(operands[0]) not in (torch.Tensor, torch.nn.Parameter) and not runner.fused:
@@ -181,6 +184,12 @@ class Torch(Strided):
 
     def _no_kernels(self, operands: Sequence[Array]) -> str:
         return gate.watching() or next(filter(None, map(not_memory, _tensors(operands))), "")
+
+
+def _is_worth_reusing(task: Task, operands: Sequence[Array]) -> bool:
+    """Each reduction that is kept costs an allocation, and memory for each slice."""
+    sizes = task.shape([getattr(value, "shape", ()) for value in operands])
+    return prod(sizes[axis] for axis in task.axes) >= 32 and prod(sizes) >= 2**15
 
 
 def _autocasts() -> tuple[bool, bool]:
