@@ -56,7 +56,7 @@ def run(names: list[str], seed: int, json_path: Path | None, chart_path: Path | 
     from . import costs, report, suites, timing
     from .contenders import Contest
 
-    console, progress = Console(width=160, markup=False), Console(stderr=True)
+    console, progress = Console(width=170, markup=False), Console(stderr=True)
     console.print(f"{len(os.sched_getaffinity(0))} threads; fresh shapes from --seed {seed}")
     saved: dict[str, report.Times] = {}
     for name in names:

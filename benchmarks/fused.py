@@ -14,7 +14,7 @@ from examples import fused as ours
 from .contenders import compiled_by_torch
 from .timing import side_by_side
 
-SHAPES = [(4, 10), (64, 100), (256, 1000), (30_000, 12), (3000, 700), (48, 50257)]
+SHAPES = [(4, 10), (64, 100), (100, 900), (256, 1000), (30_000, 12), (3000, 700), (48, 50257)]
 
 
 class Recipe(NamedTuple):
@@ -68,17 +68,17 @@ RECIPES = {
 
 
 def fused() -> Iterator[dict[str, str]]:
-    """fuse, µs. Each ratio is a peer's time over ours on tensors, but the last"""
+    """fuse, µs. Ratios: PyTorch or JAX, torch.compile, and the undecorated function, over ours"""
     ratios: dict[str, list[float]] = {}
     for name, recipe in RECIPES.items():
         for shape in SHAPES:
             times = side_by_side(_checked(_calls(recipe, _arrays(recipe.arrays, shape))))
-            tensor = times["ours PyTorch"]
+            tensor = times["tensor"]
             found = {
-                "best of PyTorch and JAX": min(times["PyTorch"], times["JAX"]) / tensor,
-                "compiled / ours": times["compiled"] / tensor,
+                "best peer": min(times["PyTorch"], times["JAX"]) / tensor,
+                "vs compiled": times["compiled"] / tensor,
                 "undecorated": times["plain PyTorch"] / tensor,
-                "on NumPy": times["plain NumPy"] / times["ours NumPy"],
+                "on NumPy": times["plain NumPy"] / times["array"],
             }
             for key, ratio in found.items():
                 ratios.setdefault(key, []).append(ratio)
@@ -109,8 +109,8 @@ def _calls(recipe: Recipe, arrays: list[Any]) -> dict[str, Callable[[], Any]]:
     decorated = getattr(recipe.ours, "func", recipe.ours)
     plain = partial(decorated.__wrapped__, **getattr(recipe.ours, "keywords", {}))  # type: ignore[union-attr]
     return {
-        "ours NumPy": partial(recipe.ours, *arrays),
-        "ours PyTorch": partial(recipe.ours, *tensors),
+        "array": partial(recipe.ours, *arrays),
+        "tensor": partial(recipe.ours, *tensors),
         "plain NumPy": partial(plain, *arrays),
         "plain PyTorch": partial(plain, *tensors),
         "PyTorch": partial(native, *tensors),

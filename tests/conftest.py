@@ -73,4 +73,4 @@ def backend(request):
 
 @pytest.fixture
 def fuse_at_any_size(monkeypatch):
-    monkeypatch.setattr("unisoftmax._call.fuse.FEWEST_ENTRIES", 1)
+    monkeypatch.setattr("unisoftmax._call.fuse.ENTRIES_A_STEP", 0)

@@ -35,6 +35,9 @@ class CuPy(NumPyLike):
                 return None
         return key
 
+    def is_on_gpu(self, array: Array) -> bool:
+        return True
+
     def place(self, host: Array, beside: Array) -> Array:
         return _beside(super().place, beside.device, host, beside)
 

@@ -66,7 +66,7 @@ class _Fusion:
 
     def writing(self, out: Array) -> Runner | None:
         backend, instead = self._backend, self._backend.portable(self._task, "").run
-        kernel = self._kernel([backend.steps(out)]) if backend.is_readable(out) else None
+        kernel = self._kernel([backend.steps(out)], True) if backend.is_readable(out) else None
         if kernel is None:
             return None
 
@@ -78,7 +78,9 @@ class _Fusion:
 
         return kernel._replace(run=run)
 
-    def _kernel(self, output_strides: Sequence[Sequence[float]]) -> Runner | None:
+    def _kernel(
+        self, output_strides: Sequence[Sequence[float]], is_in_place: bool = False
+    ) -> Runner | None:
         """One that takes the operands and then the outputs. None if they fit no layout."""
         backend, task = self._backend, self._task
         is_array = [port.kind != "number" for port in task.inputs]
@@ -92,7 +94,7 @@ class _Fusion:
         strides = [over_all_axes(port.axes, own, self._sizes) for port, own in pairs]
         if (layout := arrange(self._sizes, task.axes, strides)) is None:
             return None
-        request = Request.of(task, layout)
+        request = Request.of(task, layout)._replace(is_in_place=is_in_place)
         launch, description = backend.launcher(request, self._operands[0])
         return Runner(launch, True, description)
 

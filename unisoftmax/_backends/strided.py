@@ -36,6 +36,9 @@ class Strided(Backend, ABC):
     def writer(self, task: Task, operands: Sequence[Array], out: Array) -> Runner | None:
         """A kernel that takes the operands and then `out`, if there is one."""
 
+    def is_on_gpu(self, array: Array) -> bool:
+        return False
+
     def is_watched(self) -> str:
         """Why a user's own steps must each be taken by the library, or ""."""
         return ""

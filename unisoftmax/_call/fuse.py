@@ -3,22 +3,22 @@
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import wraps
-from math import prod
 from typing import Any, TypeVar
 
 from .._backends.base import Backend, Memo, Runner
 from .._backends.strided import Strided
-from .._graph.task import Task
 from .._switch import switched_off
 from .._tracing.calls import TracedCall, leader, traced
 from .._tracing.reshaping import unchanged
 from .._tracing.stages import program_of
-from .._tracing.values import TracedValue, Untraceable
+from .._tracing.values import TracedValue, Untraceable, steps_of
 from . import programs
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-FEWEST_ENTRIES = 2048  # Below this, tracing costs more than the library's own steps.
+# Tracing a step costs what sweeping this many entries does, and a call costs a few steps more.
+# On a GPU, launching a step costs more than tracing it.
+ENTRIES_A_STEP, _STEPS_A_CALL = 24_000, 4
 _runners = Memo()
 
 
@@ -75,7 +75,7 @@ def _likeness(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Hashable:
         if kind is bool or kind is str or (kind is int and -9 < value < 9):  # Perhaps an axis.
             key.append(value)
         else:
-            key += kind, getattr(value, "shape", None), getattr(value, "dtype", None)
+            key += kind, getattr(value, "shape", None), getattr(value, "itemsize", None)
     try:
         return hash(tuple(key))
     except TypeError:  # A symbolic shape: something else is tracing the call.
@@ -139,14 +139,12 @@ def _prepared(backend: Backend, outputs: Sequence[TracedValue], operands: Sequen
         raise Untraceable("a result shares its memory with another array")
     if len({backend.device(value) for value in operands if hasattr(value, "shape")}) > 1:
         raise Untraceable("the arrays are on several devices")
+    steps = steps_of(outputs)
+    swept = sum(max(value.entries for value in (*step.args, *step.results)) for step in steps)
+    if not backend.is_on_gpu(operands[0]) and swept < ENTRIES_A_STEP * (len(steps) + _STEPS_A_CALL):
+        raise Untraceable("the arrays are too small to gain")
     program = program_of(outputs, len(operands), "int64")
-
-    def main(task: Task, operands: Sequence[Any]) -> Runner:
-        if prod(task.shape([getattr(value, "shape", ()) for value in operands])) < FEWEST_ENTRIES:
-            raise Untraceable("the arrays are too small to gain")
-        return backend.explained(task, operands)
-
-    if not (runner := programs.path(backend, program, operands, main)).fused:
+    if not (runner := programs.path(backend, program, operands, backend.explained)).fused:
         raise Untraceable(runner.reason)
     return runner._replace(run=programs.runner(backend, program, operands))
 

@@ -43,7 +43,8 @@ def _twins(forward: Graph, backward: Graph, reads: tuple[int, ...]) -> dict[Node
         found: dict[Node, int] = {}
         for node in graph.nodes:
             value = places[node.value] if node.op == "input" else repr(node.value)
-            key = node.op, node.dtype, value, *(found[arg] for arg in node.args)
+            op = "max" if node.op == "peak" else node.op  # A graph has only one of the two.
+            key = op, node.dtype, value, *(found[arg] for arg in node.args)
             is_ruled = node.op == "merged"
             found[node] = found[node.args[0]] if is_ruled else numbers.setdefault(key, len(numbers))
         return found

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from .._types import Array
 from . import nodes
-from .nodes import Graph, Input, Kind, Node, graph_of, input_node, spread
+from .nodes import Graph, Input, Kind, Node, graph_of, input_node, rewritten, spread
 from .recorder import Along, Recorder, Symbol, Types
 from .reverse import plain
 
@@ -149,4 +149,16 @@ def _recorded(
 ) -> Graph:
     outputs = zip(traced(formula, inputs, types), kinds, strict=True)
     shaped = [spread(node) if kind == "full" else node for node, kind in outputs]
-    return graph_of(dict(enumerate(inputs)), shaped, types.work)
+    return _sharing_maxima(graph_of(dict(enumerate(inputs)), shaped, types.work))
+
+
+def _sharing_maxima(graph: Graph) -> Graph:
+    """A maximum serves as the peak too, and then all that follows from the two is done once."""
+    maxima = {node.args for node in graph.reductions if node.op == "max"}
+    peaks = {node for node in graph.reductions if node.op == "peak" and node.args in maxima}
+    if not peaks:
+        return graph
+    outputs = rewritten(
+        graph.outputs, lambda n, args: Node("max", args, n.dtype) if n in peaks else n.on(args)
+    )
+    return _sharing_maxima(graph_of(dict(enumerate(graph.inputs)), outputs, graph.work))

@@ -20,6 +20,7 @@ class Request(NamedTuple):
     graph: Graph
     dtypes: tuple[str, ...]  # In which those are stored.
     layout: Layout
+    is_in_place: bool = False  # Whether an output may be one of the inputs.
 
     @classmethod
     def of(cls, task: Task, layout: Layout) -> Self:

@@ -107,8 +107,15 @@ class Tracing(Backend):
     def _record(self, task: Task, identity: object, *operands: Any) -> list[StandIn]:
         """`identity` stands for the task, which is slow to hash."""
         first = next(filter(is_recorded, operands))
-        values = values_of(first, operands)
-        results = first.trace.step((identity, values), partial(step_of, task, values, True))
+        values = tuple(
+            [
+                first.trace.shared_number(port.name, v)
+                if port.kind == "number"
+                else values_of(first, [v])[0]
+                for port, v in zip(task.inputs, operands, strict=True)
+            ]
+        )
+        results = first.trace.step((identity, values), step_of, task, values, True)
         return [self.stand_in(first.trace, result) for result in results]
 
 

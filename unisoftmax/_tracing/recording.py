@@ -55,25 +55,27 @@ def _elementwise(name: str, function: Function, /, *args: Any, **options: Any) -
     first = args[0] if is_recorded(args[0]) else next(filter(is_recorded, args))
     if options or len(args) > ELEMENTWISE[name].arity:
         first.trace.refuse(f"{name} is not fused with these arguments")
-    return _recorded(first, name, function, args)
+    return recorded(first, name, function, args)
 
 
-def _recorded(
+def recorded(
     first: Recorded, name: str, function: Function, args: Sequence[Any], *fixed: Any
-) -> Recorded:
-    """`function` takes the arguments, and then any that are `fixed` in the step."""
-    values = values_of(first, args)
+) -> Any:
+    """An elementwise step. `function` takes the arguments, and then any that are `fixed` in it."""
+    values, trace = values_of(first, args), first.trace
+    key = name, function, values, fixed
+    return type(first)(trace, trace.step(key, _new_elementwise, first, args, key)[0])
 
-    def make() -> TracedStep:
-        library, models = first.library, _models(first, args, values)
-        np.broadcast_shapes(*([1 if type(n) is not int else n for n in v.shape] for v in values))
-        result = library.type_of(name, function, *models, *fixed)
-        is_common = ELEMENTWISE[name].converts == "to common"
-        common = library.type_of(name, _added, *models) if is_common else result
-        numbers = [arg for arg, value in zip(args, values, strict=True) if value.is_number]
-        return elementwise_step(name, values, numbers, result, common, library.has_wide_numbers)
 
-    return type(first)(first.trace, *first.trace.step((name, function, values, fixed), make))
+def _new_elementwise(first: Recorded, args: Sequence[Any], key: Any) -> TracedStep:
+    name, function, values, fixed = key
+    library, models = first.library, _models(first, args, values)
+    np.broadcast_shapes(*([1 if type(n) is not int else n for n in v.shape] for v in values))
+    result = library.type_of(name, function, *models, *fixed)
+    is_common = ELEMENTWISE[name].converts == "to common"
+    common = library.type_of(name, _added, *models) if is_common else result
+    numbers = [arg for arg, value in zip(args, values, strict=True) if value.is_number]
+    return elementwise_step(name, values, numbers, result, common, library.has_wide_numbers)
 
 
 def _added(*models: Array) -> Array:
@@ -87,7 +89,7 @@ def _models(first: Recorded, args: Sequence[Any], values: Sequence[TracedValue])
 
 def _pow(function: Function, base: Any, exponent: Any, /) -> Recorded:
     if type(exponent) is int and exponent in (2, 3):  # Far quicker as products.
-        return _recorded(base, "square" if exponent == 2 else "cube", function, [base], exponent)
+        return recorded(base, "square" if exponent == 2 else "cube", function, [base], exponent)
     return _elementwise("pow", function, base, exponent)
 
 
@@ -95,9 +97,7 @@ def _clip(function: Function, x: Any, /, min: Any = None, max: Any = None) -> Re
     if min is None:
         return _elementwise("clip above", _without_min(function), x, max)
     if max is None:
-        return _recorded(
-            next(filter(is_recorded, (x, min))), "clip below", function, [x, min], None
-        )
+        return recorded(next(filter(is_recorded, (x, min))), "clip below", function, [x, min], None)
     return _elementwise("clip", function, x, min, max)
 
 
@@ -107,7 +107,7 @@ def _without_min(clip: Function) -> Function:
 
 
 def _astype(function: Function, x: Recorded, dtype: Any, /, *, copy: bool = True) -> Recorded:
-    result = _recorded(x, "astype", function, [x], dtype)
+    result = recorded(x, "astype", function, [x], dtype)
     return x if result.value.dtype == x.value.dtype and not copy else result
 
 
@@ -119,7 +119,7 @@ def _asarray(function: Function, x: Recorded, /, *, dtype: Any = None, device: A
 
 def _full_like(function: Function, x: Recorded, /, fill_value: Any, *, dtype: Any = None) -> Any:
     x = x if dtype is None else _astype(x.library.xp.astype, x, dtype)
-    return _recorded(x, "full_like", x.library.xp.full_like, [x, fill_value])
+    return recorded(x, "full_like", x.library.xp.full_like, [x, fill_value])
 
 
 def _reduction(
@@ -149,7 +149,7 @@ def _reduction(
 
 def _view(x: Recorded, dims: tuple[int | None, ...]) -> Recorded:
     x.is_shared = True
-    return type(x)(x.trace, *x.trace.step((x.value, dims), partial(view_step, x.value, dims)), True)
+    return type(x)(x.trace, *x.trace.step((x.value, dims), view_step, x.value, dims), True)
 
 
 def indexed(x: Recorded, index: Any) -> Recorded:

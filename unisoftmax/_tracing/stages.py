@@ -1,8 +1,9 @@
 """From the values that a traced function gave, to a program.
 
-Its main task holds every step. Only sums over all entries stand apart. A small one, such as a
-mean's divisor, comes first. For any other the main task gives each slice's share, and those are
-summed afterwards; so such a *total* may only be scaled, and added to other totals.
+Its main task holds every step. Only two kinds stand apart. Small values that many slices share,
+such as a mean's divisor, come first. Of a large sum over all entries the main task gives each
+slice's share, and those are summed afterwards; so such a *total* may only be scaled, and added to
+other totals.
 """
 
 from collections.abc import Sequence
@@ -26,6 +27,9 @@ _LINEAR = {
     "divide": [(True, False)],
     **{name: [(True,)] for name in ("negative", "positive", "astype", "a view")},
 }
+
+_COSTLY = ("exp", "expm1", "log", "log1p", "log2", "log10", "logaddexp", "pow", "tanh")
+_FAR_SMALLER = 200  # So that such temporaries stay well under 1% of the memory.
 
 
 def program_of(
@@ -67,6 +71,7 @@ def _stage(outputs: Sequence[TracedValue], wanted: Sequence[TracedValue], intege
                 small += step.results
             elif step.task.formula in (summed, averaged):
                 totals.add(step)
+    small += _worth_taking_once(steps_of(outputs), wanted)
     try:
         return Stage(outputs, wanted, integer, small, totals)
     except Untraceable as reason:
@@ -76,6 +81,20 @@ def _stage(outputs: Sequence[TracedValue], wanted: Sequence[TracedValue], intege
             return Stage(outputs, wanted, integer, small, set())
         except Untraceable:
             raise reason from None
+
+
+def _worth_taking_once(
+    steps: Sequence[TracedStep], wanted: Sequence[TracedValue]
+) -> list[TracedValue]:
+    """Costly elementwise results that are far smaller than the rest, and would be broadcast."""
+    most = max((value.entries for step in steps for value in step.results), default=0)
+    tied, costly = set(wanted), []
+    for step in steps:
+        if step.reduces or not tied.isdisjoint(step.args):
+            tied.update(step.results)
+        elif step.name in _COSTLY and 1 < step.results[0].entries <= most // _FAR_SMALLER:
+            costly += step.results
+    return costly
 
 
 class Stage:
@@ -165,8 +184,8 @@ class Stage:
             for arg, port in zip(step.args, step.task.inputs, strict=True)
             if arg is value
         ]
-        if value.is_number:  # Each is used once.
-            ((port, read_as),) = uses
+        if value.is_number:  # All its uses are alike.
+            port, read_as = uses[0]
             is_float = read_as in FLOATS or value.dtype in FLOATS
             held = (
                 held_as(read_as)

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from .._types import Array
 from . import recording
-from .recording import RECORDERS, Recorded
+from .recording import RECORDERS, Recorded, recorded
 
 # The names of NumPy's and PyTorch's own functions, where they are not the array API's.
 _RENAMED = {"absolute": "abs", "power": "pow", "amax": "max", "amin": "min", "clamp": "clip"}
@@ -22,7 +22,7 @@ _OUR_MODULES = (__name__.partition("._tracing")[0] + "._", "array_api_compat")
 
 
 def _forward(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args: RECORDERS[name](function, *args)
+    return lambda *args: recorded(args[0], name, function, args)
 
 
 def _operators(name: str, function: Callable[..., Any]) -> tuple[Callable[..., Any], ...]:
@@ -35,7 +35,7 @@ def _operators(name: str, function: Callable[..., Any]) -> tuple[Callable[..., A
         self.value = result
         return self
 
-    return _forward(name, function), lambda a, b: RECORDERS[name](function, b, a), in_place
+    return _forward(name, function), lambda a, b: recorded(a, name, function, (b, a)), in_place
 
 
 def _refusing(what: str) -> Callable[..., NoReturn]:
@@ -54,7 +54,7 @@ class StandIn(Recorded):
     __sub__, __rsub__, __isub__ = _operators("subtract", operator.sub)
     __mul__, __rmul__, __imul__ = _operators("multiply", operator.mul)
     __truediv__, __rtruediv__, __itruediv__ = _operators("divide", operator.truediv)
-    __pow__, __rpow__, __ipow__ = _operators("pow", operator.pow)
+    __rpow__, __ipow__ = _operators("pow", operator.pow)[1:]
     __and__, __rand__, __iand__ = _operators("logical_and", operator.and_)
     __or__, __ror__, __ior__ = _operators("logical_or", operator.or_)
     __xor__, __rxor__, __ixor__ = _operators("logical_xor", operator.xor)
@@ -97,6 +97,9 @@ class StandIn(Recorded):
     @property
     def T(self) -> Array:
         return recording.permute_dims(None, self, tuple(reversed(range(self.ndim))))
+
+    def __pow__(self, exponent: Any) -> Any:
+        return RECORDERS["pow"](operator.pow, self, exponent)
 
     def __len__(self) -> int:
         return len(range(self.shape[0]))

@@ -5,6 +5,8 @@ are shared: the same step on the same values gives the very same objects as last
 results alone identify the program.
 """
 
+import sys
+from bisect import bisect
 from collections.abc import Callable, Hashable
 from typing import Any, NoReturn
 
@@ -17,6 +19,7 @@ from .._graph.task import Task, shape_of
 from .._types import ITEMSIZE, Array
 from .values import TracedStep, TracedValue, Untraceable
 
+_FLOAT_LIMITS = (65504.0, 3.4028234e38, sys.float_info.max)
 _shared = Memo()
 
 
@@ -27,7 +30,7 @@ class Trace:
         self.refusals: list[str] = []  # Kept, since the function may catch the exception.
         self.has_signature = True  # Whether the values say all that a runner depends on.
         self._mode = backend.signature(())
-        self._arrays: dict[int, TracedValue] = {}
+        self._known: dict[Hashable, TracedValue] = {}
 
     def refuse(self, reason: str) -> NoReturn:
         self.refusals.append(reason)
@@ -43,11 +46,17 @@ class Trace:
                 if self.backend is NUMPY
                 else self._number(given.item())
             )
-        if id(given) not in self._arrays:
+        if id(given) not in self._known:
             if isinstance(given, list | tuple) or backend_of(given) is not self.backend:
                 self.refuse(f"a {type(given).__name__} meets {self.backend.name} arrays")
-            self._arrays[id(given)] = self.array(given)
-        return self._arrays[id(given)]
+            self._known[id(given)] = self.array(given)
+        return self._known[id(given)]
+
+    def shared_number(self, name: str, number: float) -> TracedValue:
+        """Two of our functions at one temperature can then share their exponentials."""
+        if (name, number) not in self._known:
+            self._known[name, number] = self._number(number)
+        return self._known[name, number]
 
     def array(self, array: Array) -> TracedValue:
         backend, place = self.backend, len(self.operands)
@@ -62,11 +71,12 @@ class Trace:
         known: TracedValue | None = _shared.get(key)
         return known or _shared.keep(key, self._checked(array, place))
 
-    def step(self, key: Hashable, make: Callable[[], TracedStep]) -> list[TracedValue]:
-        if self._mode is not None and self.backend.signature(()) != self._mode:
+    def step(self, key: Hashable, make: Callable[..., TracedStep], *args: Any) -> list[TracedValue]:
+        """The step's results. `make(*args)` is called only if it has not been seen before."""
+        if self._mode and self.backend.signature(()) != self._mode:
             self.refuse(f"the function changes a mode of {self.backend.name}, such as no_grad")
         try:
-            known: list[TracedValue] = _shared.get(key) or _shared.keep(key, make().results)
+            known: list[TracedValue] = _shared.get(key) or _shared.keep(key, make(*args).results)
         except Untraceable as reason:
             self.refuse(str(reason))
         return known
@@ -74,14 +84,11 @@ class Trace:
     def _number(self, number: float) -> TracedValue:
         """Only what a library's types and errors may depend on tells two numbers apart."""
         if type(number) is float:
-            dtype, size = (
-                "float64",
-                (abs(number) > 65504, abs(number) > 3.4e38, abs(number) == np.inf),
-            )
+            dtype, size = "float64", bisect(_FLOAT_LIMITS, abs(number))
         else:
             dtype = "bool" if type(number) is bool else "int64"
             number = int(number)
-            size = (number < 0, number.bit_length())
+            size = number.bit_length() * (-1 if number < 0 else 1)
         key = dtype, len(self.operands), size
         self.operands.append(number)
         known: TracedValue | None = _shared.get(key)

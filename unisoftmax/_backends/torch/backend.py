@@ -119,6 +119,9 @@ class Torch(Strided):
             return None
         return fused.writer(self, task, operands, out)
 
+    def is_on_gpu(self, array: Array) -> bool:
+        return bool(array.is_cuda)
+
     def is_watched(self) -> str:
         return gate.mode(False, self.is_compiled).value
 

@@ -14,6 +14,7 @@ from .codegen import any_short
 from .codegen.columns import Columns
 from .codegen.emitter import LACKING, STATE_SIZE
 from .codegen.kernel import FIELDS, Case, Variant, lanes_of
+from .codegen.parking import Tenants, is_costly, parking
 from .codegen.rows import PipelinedRows, Rows
 from .codegen.schedule import branching, schedule
 from .codegen.short import ShortSlices
@@ -29,6 +30,7 @@ _ENTRIES_PER_CLAIM = 8192
 _ENTRIES_HOLDING_GIL = 4096
 _ROW_BLOCK_BYTES = 8192  # Of one operand, so that the blocks under way stay in the L1 cache.
 _PANEL_BYTES = 2048
+_MOST_SLOTS = 3  # Of parked values.
 _PIPELINED_ENTRIES = 2**16  # Fewer would not win back the longer compilation.
 # The rest count one operand's bytes.
 _NEAR_BYTES = 2**22  # A larger array lies beyond the L2 caches, and is worth prefetching.
@@ -51,13 +53,13 @@ class CpuPlan:
     """One graph on one layout. Its kernel is compiled when its job is asked for."""
 
     def __init__(self, request: Request, threads: int) -> None:
-        graph, dtypes, layout = request
+        graph, dtypes, layout, is_in_place = request
         self._team = threads
         self._itemsizes, self._work_bytes = [ITEMSIZE[d] for d in dtypes], ITEMSIZE[graph.work]
         self._lanes = lanes = lanes_of(graph, target.host())
         self._axis, self._length = layout.axis, layout.axis.size
         self._entries = layout.slices * self._length
-        self._computes = any(node.op == "exp" and node.varies for node in graph.nodes)
+        self._computes = any(is_costly(node) and node.varies for node in graph.nodes)
         a_thread = ENTRIES_PER_THREAD * (1 if self._computes else _LIGHT_WORK)
         self._threads = max(1, min(threads, pool.MAX_THREADS, self._entries // a_thread))
         share = int(self._entries * self._itemsizes[-1] * _SCRATCH_SHARE / self._threads)
@@ -75,7 +77,7 @@ class CpuPlan:
         # Only along a row do all lanes take the same branch.
         graph = lowered(graph, LACKING, branches=self._case == "rows")
         self._graph = graph = branching(graph)
-        self._schedule = schedule(graph)
+        self._passes = schedule(graph)
         self._under_lanes = self._inner if self._case == "columns" else self._axis
 
         self._tiles = _tile_count(self._length)
@@ -84,8 +86,8 @@ class CpuPlan:
         is_scarce = self._blocks * self._outer_size < 2 * self._threads
         self._shares = self._tiles > 1 and self._threads > 1 and is_scarce
         self._block_bytes = self._block * self._length * self._work_bytes
-        self._parking = self._choose_parking(dtypes[-1])
-        self._stages = len(self._schedule.passes) if self._is_worth_a_pipeline() else 1
+        self._homes, parked = self._choose_parking(dtypes, is_in_place)
+        self._stages = len(self._passes) if self._is_worth_a_pipeline() else 1
         # A small array takes the kernel that suits any length, so that it is compiled once.
         is_ragged = self._under_lanes.size % lanes > 0 or self._entries < ENTRIES_PER_THREAD
         self.variant = Variant(
@@ -95,7 +97,8 @@ class CpuPlan:
             tuple(map(self._spacing, self._under_lanes.strides, self._inner.strides)),
             self._length if self._case == "short" else 0,
             self._is_few if self._case == "short" else is_ragged,
-            self._parking is not None,
+            self._homes,
+            parked,
             self._choose_prefetching(),
             target.host(),
         )
@@ -125,7 +128,7 @@ class CpuPlan:
         grain = grain if self._threads > 1 else blocks
         if self._shares:
             grain, stage_items = 1, fields["stage_items"]
-            items = stage_items * len(self._schedule.passes)
+            items = stage_items * len(self._passes)
         job = Job(
             _compiled(self.variant),
             items,
@@ -174,20 +177,29 @@ class CpuPlan:
             block = max(1, min(lanes, _ROW_BLOCK_BYTES // (self._length * self._work_bytes)))
         return block, -(-slices // block)
 
-    def _choose_parking(self, last_output: str) -> str | None:
-        if self._case == "short" or self._schedule.costly is None:
-            return None
-        if self._case == "columns" and self._block_bytes > _LARGE_BLOCK_BYTES:
-            return None  # It would leave the cache, and computing it again is quicker.
-        has_room = self._graph.outputs[-1].varies and last_output == self._graph.work
-        # The output may be an input, which parking would overwrite.
-        if has_room and self._under_lanes.strides[-1] == 1 and not self._schedule.rereads:
-            return "output"
-        fits = self._width * self._length * self._work_bytes <= self._spare_bytes
-        return "scratch" if fits and not self._shares else None
+    def _choose_parking(
+        self, dtypes: Sequence[str], is_in_place: bool
+    ) -> tuple[tuple[int, ...], tuple[Tenants, ...]]:
+        """Full outputs are free room, and scratch memory serves as far as it can be spared."""
+        graph, strides = self._graph, self._under_lanes.strides
+        is_large = self._case == "columns" and self._block_bytes > _LARGE_BLOCK_BYTES
+        if self._case == "short" or is_large:
+            return (), ()  # It would leave the cache, and computing it again is quicker.
+        outputs = [
+            i
+            for i, node in enumerate(graph.outputs, len(graph.inputs))
+            if node.varies and dtypes[i] == graph.work and strides[i] == 1
+        ]
+        affordable = self._spare_bytes // (self._width * self._length * self._work_bytes)
+        scratch = [] if self._shares else [-1] * min(affordable, _MOST_SLOTS)
+        homes = [*outputs, *scratch][:_MOST_SLOTS]
+        if is_in_place and parking(graph, len(homes)).rereads:
+            homes = scratch  # Parking would overwrite an input that is still needed.
+        chosen = parking(graph, len(homes))
+        return tuple(homes[: chosen.slots]), chosen.after if chosen.slots else ()
 
     def _is_worth_a_pipeline(self) -> bool:
-        passes = self._schedule.passes
+        passes = self._passes
         is_plain = self._case == "rows" and self._tiles == 1 and not any(p.fork for p in passes)
         has_room = len(passes) * self._fields()["scratch_bytes"] <= self._spare_bytes
         return is_plain and self._computes and has_room and self._entries >= _PIPELINED_ENTRIES
@@ -206,7 +218,7 @@ class CpuPlan:
 
     def _bytes_a_slice(self) -> tuple[int, int, int]:
         """Of scratch: for its settled values, its tiles' results, and its running reductions."""
-        passes = self._schedule.passes
+        passes = self._passes
         states = max(sum(STATE_SIZE[node.op] for node in step.reductions) for step in passes)
         return (
             sum(len(step.settled) for step in passes) * 8,
@@ -232,9 +244,10 @@ class CpuPlan:
             "partials_bytes": partials,
             "partials_at": settled,
             "states_at": settled + partials,
-            "parking_at": parking_at if self._parking == "scratch" else -1,
+            "parking_at": parking_at,
             "parking_stride": parking_stride,
-            "scratch_bytes": parking_at + runs * parking_stride * (self._parking == "scratch"),
+            "slot_bytes": runs * parking_stride,
+            "scratch_bytes": parking_at + runs * parking_stride * self._homes.count(-1),
         }
 
     def _bytes(self, dim: Dim) -> list[int]:

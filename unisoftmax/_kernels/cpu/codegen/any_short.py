@@ -26,7 +26,7 @@ class AnyShortSlices(KernelWriter):
                 slices = [(first + lane).at_most(count - 1) for lane in range(self.lanes)]
                 leaf = partial(self.per_slice_leaf, bases=bases, slices=slices)
                 per_slice: dict[Node, Value] = {}
-                for step in self.schedule.passes:
+                for step in self.passes:
                     self.evaluate(self.lanes, step.settled, per_slice, leaf)
                     per_slice |= self._sweep(step, bases, slices, per_slice) if step.roots else {}
                 outputs = [node for node in self.graph.outputs if not node.varies]

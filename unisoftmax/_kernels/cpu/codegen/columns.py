@@ -37,12 +37,12 @@ class Columns(Passes):
 
     def _sweep_rows(self, step: Pass, block: Block, positions: list[Value]) -> None:
         steps = [self.step_bytes(i, stride) for i, stride in enumerate(self.across)]
-        parking, parking_stride = self.parking(block, self.along[-1])
+        parking = self.parking(block, self.along)
         rows = [
             [base.offset(position * s) for base, s in zip(block.bases, self.along, strict=True)]
             for position in positions
         ]
-        parked_rows = [parking.offset(position * parking_stride) for position in positions]
+        parked_rows = [[slot.offset(at * stride) for slot, stride in parking] for at in positions]
 
         def compute(group: Value, column: Value) -> list[Entries]:
             values = {node: self.recall(block, node, group) for node in self.needed(step)}
@@ -50,7 +50,7 @@ class Columns(Passes):
             for position, bases, parked in zip(positions, rows, parked_rows, strict=True):
                 addresses = [b.offset(column * s) for b, s in zip(bases, steps, strict=True)]
                 self._prefetch(step, addresses)
-                parked = parked.offset(column * (bits(self.work) // 8))
+                parked = [slot.offset(column * (bits(self.work) // 8)) for slot in parked]
                 index = partial(self._position, position)
                 several.append(
                     self.entries(step, values, addresses, self.across, parked, index, self.lanes)
@@ -73,9 +73,9 @@ class Columns(Passes):
 
     def _prefetch(self, step: Pass, addresses: list[Value]) -> None:
         """The processor does not foresee a jump to the next row."""
-        inputs, passes = len(self.graph.inputs), self.schedule.passes
+        inputs, passes = len(self.graph.inputs), self.passes
         touched = {node.value for node in self.swept(step) if node.op == "input"}
-        if step.stored or self.parked in self.swept(step):
+        if step.stored or self.parks(step):
             touched.update(range(inputs, len(addresses)))
         busiest = next((each for each in passes if self.is_slow(each)), passes[-1])
         for i, address in enumerate(addresses):

@@ -29,8 +29,9 @@ FIELDS = (
     "partials_bytes",
     "partials_at",  # Offsets in the private scratch, which starts with the per-slice values.
     "states_at",
-    "parking_at",  # Or -1, to park in the output.
-    "parking_stride",
+    "parking_at",
+    "parking_stride",  # Between runs of entries, of which a slot has one for each row.
+    "slot_bytes",
     "scratch_bytes",  # Of one block. A pipeline has several blocks under way.
 )
 
@@ -50,7 +51,8 @@ class Variant(NamedTuple):
     # Whether the last vector of a row or a panel overlaps the one before; for short slices, whether
     # a block has too few to fill a vector.
     is_ragged: bool
-    parks: bool
+    homes: tuple[int, ...]  # For each slot of parked values: an output, or -1 for scratch memory.
+    parked: tuple[tuple[Node | None, ...], ...]  # After each pass, what each slot holds.
     prefetches: Literal["", "next block", "next rows"]
     target: Target
 
@@ -64,7 +66,7 @@ def lanes_of(graph: Graph, target: Target, short_length: int = 0) -> int:
 class KernelWriter:
     def __init__(self, module: Any, variant: Variant) -> None:
         self.variant, self.graph = variant, variant.graph
-        self.schedule = schedule(self.graph)
+        self.passes = schedule(self.graph)
         self.lanes = lanes_of(self.graph, variant.target, variant.length * (not variant.is_ragged))
         if variant.case == "any short":
             self.lanes = _LANES_MOVED_APART

@@ -13,6 +13,7 @@ from ...._graph.nodes import Node, ordered
 from ..code import BOOL, TYPES, Type, Value, bits, vector
 from . import emitter, storage
 from .kernel import KernelWriter, Variant
+from .parking import is_costly
 from .schedule import Pass, needs
 from .storage import STORED
 
@@ -41,7 +42,7 @@ class Entries(NamedTuple):
 class Passes(KernelWriter, ABC):
     def __init__(self, module: Any, variant: Variant) -> None:
         super().__init__(module, variant)
-        passes = self.schedule.passes
+        passes = self.passes
         self.work = TYPES[self.graph.work]
         self.condition = TYPES[f"int{bits(self.work)}"]  # As wide as the values that it selects.
         self.work_vector = vector(self.work, self.lanes)
@@ -49,7 +50,6 @@ class Passes(KernelWriter, ABC):
         self.settled = [node for step in passes for node in step.settled]
         self.reductions = [node for step in passes for node in step.reductions]
         self.per_slice = {node for node in ordered(self.graph.outputs) if not node.varies}
-        self.parked = self.schedule.costly if variant.parks else None
 
     @abstractmethod
     def slices_of(self, block: Block, group: Value) -> list[Value]:
@@ -60,7 +60,7 @@ class Passes(KernelWriter, ABC):
         """Run a pass over positions [start, stop), and leave its partial results."""
 
     def emit(self) -> None:
-        code, passes = self.code, self.schedule.passes
+        code, passes = self.code, self.passes
         tiles, size, stage_items = map(self.field, ("tiles", "tile", "stage_items"))
         shares = stage_items > 0  # Then an item is one pass over one tile; otherwise a whole block.
         with code.range(self.first, self.last) as item:
@@ -90,11 +90,14 @@ class Passes(KernelWriter, ABC):
 
     def swept(self, step: Pass) -> list[Node]:
         """The nodes that a pass computes for each entry."""
-        parked = {self.parked} if self.parked and self._unparks(step) else set()
-        return needs(step.roots, self.per_slice | parked, is_quick=step.is_quick)
+        known = self.per_slice.union(self._parked(step)[0].values())
+        return needs(step.roots, known, is_quick=step.is_quick)
+
+    def parks(self, step: Pass) -> bool:
+        return bool(self._parked(step)[1])
 
     def is_slow(self, step: Pass) -> bool:
-        return any(node.op == "exp" for node in self.swept(step))
+        return any(map(is_costly, self.swept(step)))
 
     def needed(self, step: Pass) -> list[Node]:
         """The kept per-slice values that a pass reads."""
@@ -119,13 +122,16 @@ class Passes(KernelWriter, ABC):
         row = self.field("tiles") * self.reductions.index(node) + tile
         return block.partials.offset((row * block.groups + group) * self.vector_bytes)
 
-    def parking(self, block: Block, output_stride: Value) -> tuple[Value, Value]:
-        """Where the block's costly values wait, and the stride between their contiguous runs."""
-        offset = self.field("parking_at")
-        return (
-            (offset < 0).where(block.bases[-1], block.scratch.offset(offset)),
-            (offset < 0).where(output_stride, self.field("parking_stride")),
-        )
+    def parking(self, block: Block, strides: list[Value]) -> list[tuple[Value, Value]]:
+        """For each slot: where the block's values wait, and the stride between their runs."""
+        first, size = block.scratch.offset(self.field("parking_at")), self.field("slot_bytes")
+        homes = self.variant.homes
+        return [
+            (block.bases[home], strides[home])
+            if home >= 0
+            else (first.offset(size * homes[:k].count(-1)), self.field("parking_stride"))
+            for k, home in enumerate(homes)
+        ]
 
     def entries(
         self,
@@ -133,7 +139,7 @@ class Passes(KernelWriter, ABC):
         values: dict[Node, Value],
         addresses: list[Value],
         strides: list[Value],
-        parking: Value,
+        parking: list[Value],
         position: Callable[[Type], Value],
         lanes: int,
     ) -> Entries:
@@ -151,15 +157,17 @@ class Passes(KernelWriter, ABC):
                 node, storage.read(addresses[i], strides[i], spacings[i], stored, lanes)
             )
 
-        if self.parked and self._unparks(step):
-            values[self.parked] = code.load(parking, vector(self.work, lanes))
+        waiting, arriving = self._parked(step)
+        used = {*step.roots, *(arg for node in self.swept(step) for arg in node.args)}
+        for slot, node in waiting.items():
+            if node in used:
+                values[node] = code.load(parking[slot], vector(self.work, lanes))
         results = self.evaluate(lanes, step.roots, values, leaf, step.is_quick)
         writes: list[Callable[[], None]] = []
         for i, node in self.outputs(step.stored):
             stored = self.encode(i, values[node])
             writes.append(partial(storage.write, addresses[i], strides[i], spacings[i], stored))
-        if self.parked in self.swept(step):
-            writes.append(partial(code.store, parking, values[self.parked]))
+        writes += [partial(code.store, parking[k], values[node]) for k, node in arriving.items()]
         return Entries(results[: len(step.reductions)], writes)
 
     def step_bytes(self, i: int, stride: Value) -> Value | int:
@@ -167,13 +175,19 @@ class Passes(KernelWriter, ABC):
         fixed = {"adjacent": bits(STORED[self.dtypes[i]]) // 8, "same": 0}
         return fixed.get(self.variant.spacings[i], stride)
 
-    def _unparks(self, step: Pass) -> bool:
-        earlier = self.schedule.passes[: self.schedule.passes.index(step)]
-        return any(self.parked in ordered(other.roots, self.per_slice) for other in earlier)
+    def _parked(self, step: Pass) -> tuple[dict[int, Node], dict[int, Node]]:
+        """By slot: the values that wait before a pass, and those that it parks."""
+        if not self.variant.homes:
+            return {}, {}
+        depth, held = self.passes.index(step), [(), *self.variant.parked]
+        before, after = (
+            {k: n for k, n in enumerate(each) if n} for each in held[depth : depth + 2]
+        )
+        return before, {k: node for k, node in after.items() if before.get(k) is not node}
 
     def settle(self, depth: int, block: Block) -> None:
         """Merge the last pass's partial results, and compute what follows from them."""
-        code, passes = self.code, self.schedule.passes
+        code, passes = self.code, self.passes
         wanted = list(passes[depth].settled)
         is_last = depth == len(passes) - 1
         if is_last:

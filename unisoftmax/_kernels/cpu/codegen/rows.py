@@ -53,7 +53,7 @@ class Rows(Passes):
             code.store(self.partial(block, node, tile, 0), emitter.across(node.op, totals))
 
     def _total_at(self, block: Block, node: Node, row: Value) -> Value:
-        together = self.schedule.passes[node.depth - 1].reductions
+        together = self.passes[node.depth - 1].reductions
         place = row * len(together) + together.index(node)
         return block.scratch.offset(self.field("states_at") + place * self.vector_bytes)
 
@@ -115,8 +115,7 @@ class Rows(Passes):
             kept[node] = value < 0 if node.dtype == "bool" else value
         bases = [b.offset(row * s) for b, s in zip(block.bases, self.across, strict=True)]
         steps = [self.step_bytes(i, stride) for i, stride in enumerate(self.along)]
-        parking, parking_stride = self.parking(block, self.across[-1])
-        parking = parking.offset(row * parking_stride)
+        parking = [slot.offset(row * stride) for slot, stride in self.parking(block, self.across)]
 
         def at(index: Value, lanes: int) -> Entries:
             def position(element: Type) -> Value:
@@ -124,7 +123,7 @@ class Rows(Passes):
 
             values = {node: value.shuffle([0] * lanes) for node, value in kept.items()}
             addresses = [base.offset(index * s) for base, s in zip(bases, steps, strict=True)]
-            parked = parking.offset(index * (bits(self.work) // 8))
+            parked = [slot.offset(index * (bits(self.work) // 8)) for slot in parking]
             return self.entries(step, values, addresses, self.along, parked, position, lanes)
 
         return at
@@ -146,7 +145,7 @@ class PipelinedRows(Rows):
     """
 
     def emit(self) -> None:
-        code, passes, length = self.code, self.schedule.passes, self.field("length")
+        code, passes, length = self.code, self.passes, self.field("length")
         start = only_tile = code.integer(0)
         with code.range(self.first, self.last + (len(passes) - 1)) as turn:
             sweeps = [self._entered(depth, turn - depth) for depth in range(len(passes))]
@@ -163,7 +162,7 @@ class PipelinedRows(Rows):
 
     def _entered(self, depth: int, index: Value) -> _Sweep:
         """Ready a block for a pass. One outside this call's items has no rows."""
-        passes = self.schedule.passes
+        passes = self.passes
         inside = index.at_least(self.first).at_most(self.last - 1)
         scratch = self.private.offset(inside % len(passes) * self.field("scratch_bytes"))
         block, is_there = self.block(inside, scratch), inside.equals(index)

@@ -1,4 +1,4 @@
-"""Cut a graph into passes over the slice, and decide what is kept between them."""
+"""Cut a graph into passes over the slice."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -20,12 +20,6 @@ class Pass(NamedTuple):
     @property
     def roots(self) -> list[Node]:
         return [*(reduction.args[0] for reduction in self.reductions), *self.stored]
-
-
-class Schedule(NamedTuple):
-    passes: tuple[Pass, ...]  # The last has no reductions, and may have nothing to sweep.
-    costly: Node | None  # An exponential that a later pass needs again, and so is worth parking.
-    rereads: bool  # Whether passes after it read a full float input, even when it is parked.
 
 
 @cache
@@ -63,13 +57,14 @@ def taken(shortcut: Node, is_quick: bool) -> Node:
 
 
 @cache
-def schedule(graph: Graph) -> Schedule:
+def schedule(graph: Graph) -> tuple[Pass, ...]:
+    """The last pass has no reductions, and may have nothing to sweep."""
     nodes = graph.nodes
     last = max(node.depth for node in nodes)
     needed_later = {*graph.outputs} | {
         arg for node in nodes for arg in node.args if node.varies or node.depth > arg.depth
     }
-    passes = tuple(
+    return tuple(
         _forked(
             graph,
             depth,
@@ -81,15 +76,6 @@ def schedule(graph: Graph) -> Schedule:
         )
         for depth in range(last + 1)
     )
-    per_slice = {node for node in nodes if not node.varies}
-    for depth, step in enumerate(passes if not any(step.fork for step in passes) else ()):
-        later = [root for following in passes[depth + 1 :] for root in following.roots]
-        for node in ordered(step.roots, per_slice):
-            if node.op == "exp" and node.dtype == graph.work and node in ordered(later, per_slice):
-                rest = ordered(later, per_slice | {node})
-                rereads = any(n.op == "input" and n.dtype == graph.work for n in rest)
-                return Schedule(passes, node, rereads)
-    return Schedule(passes, None, False)
 
 
 def _forked(graph: Graph, depth: int, step: Pass) -> Pass:

@@ -80,7 +80,7 @@ class ShortSlices(KernelWriter):
                 return columns[node][position]
             return self.per_slice_leaf(node, bases, slices)
 
-        for step in self.schedule.passes:
+        for step in self.passes:
             self.evaluate(self.lanes, step.settled, per_slice, partial(leaf, 0))
             for position, values in enumerate(entries):
                 values.update(per_slice)
@@ -90,7 +90,7 @@ class ShortSlices(KernelWriter):
         outputs = [node for node in self.graph.outputs if not node.varies]
         self.evaluate(self.lanes, outputs, per_slice, partial(leaf, 0))
         self.store_per_slice(per_slice, bases, slices)
-        for i, node in self.outputs(self.schedule.passes[-1].stored):
+        for i, node in self.outputs(self.passes[-1].stored):
             self._store(i, group, [self.encode(i, values[node]) for values in entries])
 
     def _load(self, i: int, group: _Group) -> list[Value]:
