@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .backends import Function, Unavailable
+from .trials.call import PARAMETERS
 
 __all__ = ["NAMES", "Subject", "load"]
 
@@ -19,6 +20,7 @@ DEFAULT = "unisoftmax"
 PORTABLE = "unisoftmax-portable"
 
 _ANY_AXES = frozenset({"a tuple of axes", "axis=None"})
+_OF_SUMS = frozenset({"keepdims", "weights", "return_sign"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Subject:
     """The back ends that it serves. None means that it may serve any."""
     scope: Callable[[], AbstractContextManager[Any]] = field(default=contextlib.nullcontext)
     explain: Function | None = None
+    value_and_grad: Function | None = None
 
     def lacks(self, function: str, features: set[str]) -> str | None:
         """The first thing that this call needs and the subject does not offer."""
@@ -43,10 +46,10 @@ class Subject:
 
 def _unisoftmax() -> Subject:
     library = importlib.import_module("unisoftmax")
-    forwards = ["softmax", "log_softmax", "logsumexp", "cross_entropy"]
-    names = [*forwards, *(f"{name}_backward" for name in forwards), "softmax_jacobian"]
-    functions = {name: getattr(library, name) for name in names}
-    return Subject(DEFAULT, functions, explain=library.explain)
+    functions = {name: getattr(library, name) for name in PARAMETERS}
+    return Subject(
+        DEFAULT, functions, explain=library.explain, value_and_grad=library.value_and_grad
+    )
 
 
 def _portable() -> Subject:
@@ -80,22 +83,31 @@ def _scipy_like(name: str, module: str, backend: str) -> Subject:
         (backend,),
         softmax=(_renamed(special.softmax), _ANY_AXES),
         log_softmax=(_renamed(special.log_softmax), _ANY_AXES),
-        logsumexp=(_renamed(special.logsumexp), _ANY_AXES | {"keepdims"}),
+        logsumexp=(_renamed(special.logsumexp, weights="b"), _ANY_AXES | _OF_SUMS),
     )
 
 
 def _torch() -> Subject:
     torch = importlib.import_module("torch")
 
-    def cross_entropy(x: Any, target: Any, axis: int = -1, ignore_index: int = -100) -> Any:
+    def cross_entropy(x: Any, target: Any, axis: int = -1, **options: Any) -> Any:
         def rows(array: Any) -> Any:
             return torch.atleast_2d(array.movedim(axis, -1)).flatten(end_dim=-2)
 
         flat = rows(target) if target.is_floating_point() else target.flatten().long()
         losses = torch.nn.functional.cross_entropy(
-            rows(x), flat, ignore_index=ignore_index, reduction="none"
+            rows(x), flat, **{"reduction": "none", **options}
         )
-        return losses.reshape(x.movedim(axis, -1).shape[:-1])
+        return losses.reshape(x.movedim(axis, -1).shape[:-1]) if losses.ndim else losses
+
+    def entropy(x: Any, axis: int = -1) -> Any:
+        return torch.distributions.Categorical(
+            logits=x.movedim(axis, -1), validate_args=False
+        ).entropy()
+
+    def kl_divergence(x: Any, other: Any, axis: int = -1) -> Any:
+        logs = other.log_softmax(axis), x.log_softmax(axis)
+        return torch.nn.functional.kl_div(*logs, reduction="none", log_target=True).sum(axis)
 
     return _peer(
         "torch",
@@ -106,7 +118,12 @@ def _torch() -> Subject:
             _renamed(torch.logsumexp, axis="dim", keepdims="keepdim"),
             frozenset({"a tuple of axes", "keepdims"}),
         ),
-        cross_entropy=(cross_entropy, frozenset({"ignore_index"})),
+        cross_entropy=(
+            cross_entropy,
+            frozenset({"ignore_index", "weight", "label_smoothing", "reduction"}),
+        ),
+        entropy=(entropy, frozenset()),
+        kl_divergence=(kl_divergence, frozenset()),
     )
 
 
@@ -117,7 +134,7 @@ def _jax() -> Subject:
         ("jax",),
         softmax=(_renamed(nn.softmax, mask="where"), masked),
         log_softmax=(_renamed(nn.log_softmax, mask="where"), masked),
-        logsumexp=(_renamed(nn.logsumexp, mask="where"), masked | {"keepdims"}),
+        logsumexp=(_renamed(nn.logsumexp, mask="where", weights="b"), masked | _OF_SUMS),
     )
 
 

@@ -10,6 +10,8 @@ from . import (  # noqa: F401
     family,
     gradients,
     invariance,
+    losses,
+    measures,
     options,
     paths,
     pitfalls,

@@ -19,10 +19,13 @@ LENGTH = 37
 
 DISTRIBUTIONS = ("softmax", "log_softmax")
 FORWARDS = (*DISTRIBUTIONS, "logsumexp", "cross_entropy")
-FAMILY = (*FORWARDS, *(f"{name}_backward" for name in FORWARDS))
-WITH_MASK = (*FORWARDS, "logsumexp_backward", "cross_entropy_backward")
-WITH_TEMPERATURE = (*DISTRIBUTIONS, "softmax_backward", "log_softmax_backward")
-WITH_OUT = (*WITH_TEMPERATURE, "cross_entropy_backward")
+MEASURES = ("entropy", "kl_divergence")
+"""Forward functions with no public backward."""
+BACKWARDS = tuple(f"{name}_backward" for name in FORWARDS)
+FAMILY = (*FORWARDS, *MEASURES, *BACKWARDS)
+WITH_MASK = (*FORWARDS, *MEASURES, "logsumexp_backward", "cross_entropy_backward")
+WITH_TEMPERATURE = (*DISTRIBUTIONS, *BACKWARDS[:2], *WITH_MASK[2:])
+WITH_OUT = (*WITH_TEMPERATURE[:4], "cross_entropy_backward")
 
 
 def generator(*shape: int) -> np.random.Generator:
@@ -149,6 +152,14 @@ def probabilities(x: Array, axis: Axis, mask: Array | None = None) -> Array:
     return slices.from_rows(np.where(logits > -np.inf, weights, 0)).astype(x.dtype, order="C")
 
 
+def other_logits(x: Array) -> Array:
+    """Entry by entry, in turn: moved a little, moved far, and left as they are."""
+    noise = normal(x.shape, np.float64, 1.0, seed=4)
+    sizes = np.resize([1e-3, 2.0, 0.0, 0.1], x.shape)
+    with np.errstate(all="ignore"):
+        return np.asarray(x.astype(np.float64) + noise * sizes).astype(x.dtype)
+
+
 def cotangent(function: str, x: Array, axis: Axis = -1, *, keepdims: bool = False) -> Array:
     """A gradient for the result of a forward function."""
     slices = Slices(x.shape, axis)
@@ -177,6 +188,8 @@ def call_for(
     if forward == "cross_entropy":
         soft = soft or not isinstance(axis, int) or not x.size or not x.ndim
         arrays.append(probabilities(x, axis, keywords.get("mask")) if soft else labels(x, axis))
+    if forward == "kl_divergence":
+        arrays.append(other_logits(x))
     if forward != function:
         if forward in DISTRIBUTIONS:
             arrays = [getattr(oracle, forward)(x, axis).value.astype(x.dtype, order="C")]

@@ -34,6 +34,8 @@ def differentiated(call: Call, *learned: str) -> Call:
     grad = cotangent(call.function, x, call.axis)
     if call.function in DISTRIBUTIONS:
         grad[(x == -np.inf) | ~np.asarray(call.arguments.get("mask", True))] = np.inf
+    if call.arguments.get("reduction", "none") != "none":
+        grad = np.asarray(1.5, x.dtype)
     return replace(call, cotangent=grad, learned=learned)
 
 

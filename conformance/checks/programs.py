@@ -114,6 +114,6 @@ def _check(function: str, trial: Trial, *, soft: bool = False) -> None:
 
 
 _REASON = "Values and gradients stay right behind other arithmetic, under XLA or Inductor."
-for _function in FORWARDS:
+for _function in *FORWARDS, "entropy":
     check(f"programs.{_function}", _REASON)(functools.partial(_check, _function))
 check("programs.probabilities", _REASON)(functools.partial(_check, "cross_entropy", soft=True))

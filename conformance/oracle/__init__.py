@@ -9,24 +9,26 @@ Each function takes NumPy arrays and the arguments of its namesake in unisoftmax
 
 from .expected import Expected, Verdict
 from .functions import (
-    cross_entropy,
-    cross_entropy_backward,
     log_softmax,
     log_softmax_backward,
-    logsumexp,
-    logsumexp_backward,
     softmax,
     softmax_backward,
     softmax_jacobian,
-    target_gradient,
     temperature_gradient,
 )
+from .losses import cross_entropy, cross_entropy_backward, target_gradient
+from .measures import entropy, entropy_gradient, kl_divergence, kl_divergence_gradients
+from .sums import logsumexp, logsumexp_backward, weights_gradient
 
 __all__ = [
     "Expected",
     "Verdict",
     "cross_entropy",
     "cross_entropy_backward",
+    "entropy",
+    "entropy_gradient",
+    "kl_divergence",
+    "kl_divergence_gradients",
     "log_softmax",
     "log_softmax_backward",
     "logsumexp",
@@ -36,4 +38,5 @@ __all__ = [
     "softmax_jacobian",
     "target_gradient",
     "temperature_gradient",
+    "weights_gradient",
 ]

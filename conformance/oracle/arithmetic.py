@@ -132,6 +132,15 @@ def log1p(a: Real) -> Real:
     return guess + (a - expm1(guess)).high / (1 + a.high)  # One Newton step.
 
 
+def log(a: Real) -> Real:
+    """For positive, normal arguments."""
+    if not isinstance(a, Pair):
+        return np.log(a)
+    _, power = np.frexp(a.high * math.sqrt(0.5))
+    near_one = Pair(np.ldexp(a.high, -power), np.ldexp(a.low, -power))
+    return log1p(near_one - 1.0) + Pair(math.log(2), 2.3190468138462996e-17) * power
+
+
 def _pair(a: Real) -> Pair:
     return a if isinstance(a, Pair) else Pair(np.asarray(a, np.float64))
 

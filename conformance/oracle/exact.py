@@ -38,6 +38,32 @@ def cross_entropy(x: Numbers, target: Numbers) -> Numbers:
     return [-_mp.fdot(_exactly(target), log_softmax(x))]
 
 
+def weighted_logsumexp(x: Numbers, weights: Numbers) -> Numbers:
+    return [_mp.log(abs(_mp.fdot(_exactly(weights), map(_mp.exp, _exactly(x)))))]
+
+
+def entropy(x: Numbers, temperature: float = 1.0) -> Numbers:
+    return [-_mp.fdot(softmax(x, temperature), log_softmax(x, temperature))]
+
+
+def entropy_gradient(x: Numbers) -> Numbers:
+    (value,) = entropy(x)
+    return [-p * (_mp.log(p) + value) for p in softmax(x)]
+
+
+def kl_divergence(x: Numbers, other: Numbers, temperature: float = 1.0) -> Numbers:
+    pairs = zip(softmax(x, temperature), softmax(other, temperature), strict=True)
+    return [_mp.fsum(p * _mp.log(p / q) for p, q in pairs)]
+
+
+def kl_divergence_gradients(x: Numbers, other: Numbers) -> dict[str, Numbers]:
+    (value,), pairs = kl_divergence(x, other), list(zip(softmax(x), softmax(other), strict=True))
+    return {
+        "x": [p * (_mp.log(p / q) - value) for p, q in pairs],
+        "other": [q - p for p, q in pairs],
+    }
+
+
 def softmax_backward(grad: Numbers, y: Numbers, temperature: float = 1.0) -> Numbers:
     pairs = list(zip(_exactly(grad), _exactly(y), strict=True))
     return [yi * _mp.fsum(yj * (gi - gj) for gj, yj in pairs) / temperature for gi, yi in pairs]

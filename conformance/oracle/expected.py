@@ -37,6 +37,8 @@ class Expected:
     alternative: float
     sums_over: tuple[int, ...] | None = None
     """The axes over which a softmax must sum to 1."""
+    sign: Expected | None = None
+    """Of a logsumexp with `return_sign`."""
 
     @np.errstate(all="ignore")
     def errors(self, actual: Any) -> Array:

@@ -16,6 +16,8 @@ PARAMETERS = {
     "log_softmax": ("x",),
     "logsumexp": ("x",),
     "cross_entropy": ("x", "target"),
+    "entropy": ("x",),
+    "kl_divergence": ("x", "other"),
     "softmax_backward": ("grad", "y"),
     "log_softmax_backward": ("grad", "y"),
     "logsumexp_backward": ("grad", "x"),
@@ -38,6 +40,8 @@ class Call:
     """The arguments to differentiate beside `x`."""
     on_host: tuple[str, ...] = ()
     """The arguments that stay NumPy arrays."""
+    together: bool = False
+    """Take the value and the gradients of its sum by the subject's own `value_and_grad`."""
     x64: bool = False
     """Switch JAX's 64-bit types on even if no argument needs them."""
 

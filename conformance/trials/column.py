@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import Backend
+from ..backends import Backend, Function
 from ..oracle.formats import FORMATS, Array
 from ..subjects import Subject
-from .call import Call
+from .call import PARAMETERS, Call
 from .record import Failure, NotOffered, NotRun
 
 
@@ -23,6 +23,7 @@ class Outcome:
     gradients: dict[str, Array]
     default_float: str
     fused: bool | None
+    sign: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Column:
     def execute(self, call: Call, warn: bool = False) -> Outcome:
         with self.prepared(call, warn) as arguments:
             result, gradients = self._evaluate(call, arguments)
+            result, sign = result if call.arguments.get("return_sign") else (result, None)
             device = self.backend.device(arguments[call.main])
             outcome = Outcome(
                 self._read(result, device, "the result"),
@@ -76,6 +78,7 @@ class Column:
                 },
                 self.backend.default_float(),
                 self._is_fused(call, arguments),
+                None if sign is None else self._read(sign, device, "the sign"),
             )
             for name, before in call.arrays.items():
                 after = arguments[name]
@@ -85,6 +88,10 @@ class Column:
             return outcome
 
     def _evaluate(self, call: Call, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        if call.together:
+            names = ["x", *call.learned]
+            result, gradients = call.applier(self._function(call))(arguments)
+            return result, dict(zip(names, gradients, strict=True))
         if call.cotangent is None:
             names = [name for name in call.arrays if name not in call.on_host]
         else:
@@ -115,8 +122,17 @@ class Column:
     def _is_fused(self, call: Call, arguments: dict[str, Any]) -> bool | None:
         if self.subject.explain is None or call.way != "eager":
             return None
+        return bool(call.applier(self.subject.explain, self._function(call))(arguments).fused)
+
+    def _function(self, call: Call) -> Function:
         function = self.subject.functions[call.function]
-        return bool(call.applier(self.subject.explain, function)(arguments).fused)
+        if not call.together:
+            return function
+        if self.subject.value_and_grad is None:
+            raise NotOffered("value_and_grad")
+        places = tuple(map(PARAMETERS[call.function].index, ["x", *call.learned]))
+        both: Function = self.subject.value_and_grad(function, places)
+        return both
 
     def _arguments(self, call: Call) -> dict[str, Any]:
         arguments = dict(call.arguments)

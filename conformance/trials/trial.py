@@ -14,7 +14,7 @@ from ..oracle.expected import Expected, worst
 from ..oracle.formats import FORMATS, Array
 from ..oracle.slices import Slices
 from ..subjects import PORTABLE
-from .call import Call
+from .call import PARAMETERS, Call
 from .column import Column, Outcome
 from .record import Failure, Measurement, NotOffered, NotRun
 
@@ -74,7 +74,9 @@ class Trial:
         is_first = not self.failures
         with self.case():
             outcome = self.execute(call)
-            self.hold(call, outcome.result, self.expected(call, outcome.default_float))
+            self.hold(call, outcome.result, value := self.expected(call, outcome.default_float))
+            if value.sign is not None and outcome.sign is not None:
+                self.hold(call, outcome.sign, value.sign, "sign")
             expected = expected_gradients(call, outcome.result) if outcome.gradients else {}
             for name, gradient in outcome.gradients.items():
                 self.hold(call, gradient, expected[name], f"gradient to {name}")
@@ -167,19 +169,30 @@ class Trial:
 
 
 def expected_gradients(call: Call, result: Array) -> dict[str, Expected]:
-    arguments = dict(call.arguments)
-    x, cotangent = arguments.pop("x"), call.cotangent
-    backward = getattr(oracle, f"{call.function}_backward")
-    place = {"axis": call.axis, "mask": arguments.get("mask")}
-    if call.function in ("softmax", "log_softmax"):
-        temperature = arguments.get("temperature", 1.0)
-        to_x = backward(cotangent, result, call.axis, temperature=temperature, dtype=x.dtype)
-        if "temperature" not in call.learned:
-            return {"x": to_x}
-        to_temperature = oracle.temperature_gradient(to_x, x, **place, temperature=temperature)
-        return {"x": to_x, "temperature": to_temperature}
-    targets = [arguments.pop("target")] if "target" in arguments else []
-    to_x = backward(cotangent, x, *targets, **{**arguments, "dtype": x.dtype})
-    if "target" not in call.learned:
-        return {"x": to_x}
-    return {"x": to_x, "target": oracle.target_gradient(cotangent, x, **place)}
+    options, function = dict(call.arguments), call.function
+    x, *others = (options.pop(name) for name in PARAMETERS[function])
+    grad = np.ones_like(result) if call.cotangent is None else call.cotangent
+    place = {
+        "axis": call.axis,
+        "mask": options.get("mask"),
+        "temperature": options.get("temperature", 1.0),
+    }
+    if function in ("softmax", "log_softmax"):
+        backward = getattr(oracle, f"{function}_backward")
+        found = {
+            "x": backward(grad, result, call.axis, temperature=place["temperature"], dtype=x.dtype)
+        }
+    elif function == "entropy":
+        found = {"x": oracle.entropy_gradient(grad, x, **place)}
+    elif function == "kl_divergence":
+        found = oracle.kl_divergence_gradients(grad, x, *others, **place)
+    else:
+        backward = getattr(oracle, f"{function}_backward")
+        found = {"x": backward(grad, x, *others, **{**options, "dtype": x.dtype})}
+    if "temperature" in call.learned:
+        found["temperature"] = oracle.temperature_gradient(found["x"], x, **place)
+    if "target" in call.learned:
+        found["target"] = oracle.target_gradient(grad, x, **options)
+    if "weights" in call.learned:
+        found["weights"] = oracle.weights_gradient(grad, x, **options)
+    return found

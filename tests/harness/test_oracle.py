@@ -188,3 +188,41 @@ def test_the_pitfalls_have_their_known_values(name, right):
 def test_a_masked_array_brings_its_own_mask():
     x = np.ma.array([0, 0, 5], mask=[0, 0, 1])
     assert oracle.logsumexp(x).value == pytest.approx(math.log(2), rel=1e-15)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_the_measures_and_their_gradients_match_mpmath(dtype):
+    for x, rng in slices(dtype):
+        assert_negligible(oracle.entropy(x, temperature=0.7), exact.entropy(x, 0.7))
+        assert_negligible(oracle.entropy_gradient(1.0, x), exact.entropy_gradient(x))
+        for apart in 0, 1e-7, 1e-3, 0.5, 20:
+            other = (x + rng.normal(0, apart, x.shape)).astype(dtype)
+            expected = oracle.kl_divergence(x, other, temperature=0.7)
+            assert_negligible(expected, exact.kl_divergence(x, other, 0.7))
+            true = exact.kl_divergence_gradients(x, other)
+            for name, expected in oracle.kl_divergence_gradients(1.0, x, other).items():
+                assert_negligible(expected, true[name])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_weighted_sums_and_losses_match_mpmath(dtype):
+    for x, rng in slices(dtype):
+        weights, label = rng.uniform(-1, 3, x.shape).astype(dtype), x.argmax()
+        expected = oracle.logsumexp(x, weights=weights, return_sign=True)
+        assert_negligible(expected, exact.weighted_logsumexp(x, weights))
+        weight = np.round(abs(weights) * 8) + 1  # So that the dense target is exact.
+        dense = weight * (0.5 * np.eye(len(x))[label] * len(x) + 0.5)
+        options = {"weight": weight * len(x), "label_smoothing": 0.5}
+        assert_negligible(oracle.cross_entropy(x, label, **options), exact.cross_entropy(x, dense))
+        assert_negligible(
+            oracle.cross_entropy_backward(1.0, x, label, **options),
+            exact.cross_entropy_backward(1.0, x, dense),
+        )
+
+
+def test_the_bound_of_the_divergence_is_within_a_thousandth_for_close_logits():
+    rng = np.random.default_rng(0)
+    for length in 10, 1000, 32000:
+        x = rng.normal(0, 3, (20, length)).astype("float32")
+        expected = oracle.kl_divergence(x, x + rng.normal(0, 1e-3, x.shape).astype("float32"))
+        assert (expected.bound < 1e-3 * expected.value).all()

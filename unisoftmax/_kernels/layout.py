@@ -13,7 +13,8 @@ class Dim(NamedTuple):
 
 class Layout(NamedTuple):
     axis: Dim
-    batch: tuple[Dim, ...]  # Never empty; in the first input's memory order, slowest first.
+    batch: tuple[Dim, ...]  # Never empty; in the leading operand's memory order, slowest first.
+    lead: int  # The first of the operands that are broadcast least.
 
     @property
     def slices(self) -> int:
@@ -21,8 +22,10 @@ class Layout(NamedTuple):
 
     @property
     def is_columns(self) -> bool:
-        """Whether neighbouring slices lie closer in the first input than a slice's entries."""
-        return _distance(self.batch[-1].strides[0]) < _distance(self.axis.strides[0])
+        """Whether neighbouring slices lie closer in the leading operand than a slice's entries."""
+        return _distance(self.batch[-1].strides[self.lead]) < _distance(
+            self.axis.strides[self.lead]
+        )
 
 
 def arrange(
@@ -30,11 +33,13 @@ def arrange(
 ) -> Layout | None:
     """None if the axes cannot be walked as one. `strides` has a row for each operand."""
     dims = [Dim(size, tuple(row[i] for row in strides)) for i, size in enumerate(shape)]
-    order = memory_order(strides[0])
+    repeats = [(row.count(0), sum(row[i] == 0 for i in axes)) for row in strides]
+    lead = repeats.index(min(repeats))
+    order = memory_order(strides[lead])
     single = [Dim(1, (0,) * len(strides))]
     axis = _joined(dims[i] for i in order if i in axes) or single
     batch = _joined(dims[i] for i in order if i not in axes) or single
-    return Layout(axis[0], tuple(batch)) if len(axis) == 1 else None
+    return Layout(axis[0], tuple(batch), lead) if len(axis) == 1 else None
 
 
 def over_all_axes(

@@ -202,7 +202,9 @@ class CpuPlan:
         passes = self._passes
         is_plain = self._case == "rows" and self._tiles == 1 and not any(p.fork for p in passes)
         has_room = len(passes) * self._fields()["scratch_bytes"] <= self._spare_bytes
-        return is_plain and self._computes and has_room and self._entries >= _PIPELINED_ENTRIES
+        # Light passes hide behind a costly one. Two costly ones would only fight over registers.
+        costly = {node.depth for node in self._graph.nodes if node.varies and is_costly(node)}
+        return is_plain and len(costly) == 1 and has_room and self._entries >= _PIPELINED_ENTRIES
 
     def _choose_prefetching(self) -> Literal["", "next block", "next rows"]:
         if self._case == "short" or self._entries * self._work_bytes <= _NEAR_BYTES:
