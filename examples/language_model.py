@@ -1,4 +1,5 @@
-"""distilgpt2 on a paragraph: its logits on every library, then the model itself on our functions.
+"""distilgpt2 on a paragraph: its logits on every library, the model on our functions, and a
+distillation step.
 
 It downloads distilbert/distilgpt2 (350 MB) from Hugging Face, and fails if anything disagrees.
 """
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from distillation import compare_distillation
 from tour import libraries
 from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
 from unisoftmax_conformance import oracle
@@ -51,7 +53,7 @@ def our_attention(
 
 
 def our_loss(model: Any, tokens: Any) -> Any:
-    return cross_entropy(model(tokens).logits[:, :-1], tokens[:, 1:]).mean()
+    return cross_entropy(model(tokens).logits[:, :-1], tokens[:, 1:], reduction="mean")
 
 
 def original_loss(model: Any, tokens: Any) -> Any:
@@ -100,6 +102,8 @@ def main() -> None:
     with torch.no_grad():
         compare_libraries(AutoModelForCausalLM.from_pretrained(MODEL)(tokens).logits[0].numpy())
     compare_training(tokens)
+    batch = torch.cat([tokens.roll(shift, 1) for shift in range(8)])
+    compare_distillation(AutoModelForCausalLM.from_pretrained(MODEL).eval(), batch)
 
 
 if __name__ == "__main__":

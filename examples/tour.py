@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from unisoftmax import explain, log_softmax, softmax, softmax_backward
+from unisoftmax import (
+    entropy,
+    explain,
+    fuse,
+    log_softmax,
+    softmax,
+    softmax_backward,
+    value_and_grad,
+)
 
 np.set_printoptions(precision=4, floatmode="maxprec")
 SCORES = np.array(
@@ -21,6 +29,11 @@ def libraries() -> dict[str, Callable[[Any], Any]]:
     if find_spec("cupy") and import_module("cupy").is_available():
         found["CuPy"] = "cupy"
     return {name: import_module(module).asarray for name, module in found.items()}
+
+
+@fuse
+def capped_entropy(x: Any, cap: float) -> Any:
+    return entropy(cap * np.tanh(x / cap))
 
 
 def main() -> None:
@@ -42,6 +55,10 @@ def main() -> None:
         print(
             f"  {shape}, dim={dim}: {explain(softmax, np.zeros(shape, np.float32), dim=dim).reason}"
         )
+
+    print("\nYour own function around ours, as one kernel, and with its gradient:")
+    print(" ", explain(capped_entropy, np.zeros((256, 1000), np.float32), 30.0))
+    print(" ", *value_and_grad(capped_entropy)(SCORES[0, 0], 2.0))
 
     print("\nWhere other libraries give 0 or NaN:")
     saturated = np.array([30, 0], np.float32)

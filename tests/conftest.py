@@ -26,6 +26,7 @@ _NEEDS = {
     "tensorflow": ["tensorflow"],
     "triton_offline": ["triton", "cuda"],
     "harness/test_peers.py": ["torch", "jax"],
+    "harness/test_scipy.py": ["scipy"],
     "harness/test_keras.py": ["tensorflow", "keras"],
 }
 _NOT_RUN = {

@@ -61,6 +61,11 @@ class RandomProgram:
         exec(self.source, scope)
         self.function = scope["program"]
 
+    @property
+    def coarsest(self):
+        used = {array.dtype.name for array in self.arguments[:3]}
+        return min(used | ({"float32"} if "float32" in self.source else set()))
+
     def _source(self):
         rng, names, lines = self._rng, ["b", "a", "x"], []
         for k in range(rng.integers(1, 7)):
@@ -82,6 +87,14 @@ class RandomProgram:
 
 def several(results):
     return results if isinstance(results, tuple) else (results,)
+
+
+def outcome(function, arguments):
+    """Its results, or its error's type and text."""
+    try:
+        return several(function(*arguments))
+    except Exception as error:
+        return type(error), str(error)
 
 
 def assert_same(found, expected, coarsest):

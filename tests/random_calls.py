@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import unisoftmax
 from conformance import oracle
+from conformance.checks._inputs import WITH_OUT
 from tests.guarded import guarded, surroundings
 
 FLOATS = ["float32", "float64", "float16", "bfloat16"]
@@ -19,7 +20,7 @@ FUNCTIONS = [
     f"{name}{suffix}"
     for name in ("softmax", "log_softmax", "logsumexp", "cross_entropy")
     for suffix in ("", "_backward")
-]
+] + ["entropy", "kl_divergence"]
 STYLES = ["dense", "dense", "dense", "permuted", "stepped", "reversed", "padded", "misaligned"]
 LENGTHS = [1, 2, 3, 7, 10, 16, 17, 24, 31, 32, 33, 64, 65, 129, 1000, 1031, 4097, 9217, 40001]
 
@@ -34,6 +35,9 @@ class Recipe(NamedTuple):
     out: str | None
     styles: tuple[str, str]
     seed: int
+    weighted: bool = False
+    smoothing: float = 0.0
+    reduction: str = "none"
 
 
 recipes = st.builds(
@@ -47,6 +51,9 @@ recipes = st.builds(
     st.sampled_from([None, "apart", "in place", "overlapping"]),
     st.tuples(st.sampled_from([*STYLES, "broadcast"]), st.sampled_from([*STYLES, "broadcast"])),
     st.integers(0, 2**32),
+    st.booleans(),
+    st.sampled_from([0.0, 0.1]),
+    st.sampled_from(["none", "none", "sum", "mean"]),
 )
 
 
@@ -89,14 +96,18 @@ class Call:
         order = rng.permutation(len(shape)) if rng.random() < 0.6 else np.arange(len(shape))[::-1]
         axis, shape = int(np.argmin(order)), tuple(shape[i] for i in order)
         has_labels = self.recipe.labels and "cross" in self.recipe.function
-        if has_labels or rng.random() < 0.8:
+        if (
+            has_labels
+            or (self.recipe.weighted and "cross" in self.recipe.function)
+            or rng.random() < 0.8
+        ):
             return shape, axis
         return shape, None if rng.random() < 0.3 else tuple({axis, int(rng.integers(len(shape)))})
 
     def _arguments(self):
         recipe, rng, name = self.recipe, self.rng, self.recipe.function
         x = self._logits()
-        if "softmax" in name and recipe.temperature:
+        if recipe.temperature:
             values = rng.uniform(0.3, 3, self._broadcastable(self.kept))
             is_number = recipe.temperature == "number"
             self.options["temperature"] = (
@@ -111,8 +122,19 @@ class Call:
                 rng.random(self._broadcastable(self.shape)) < 0.8, bool
             )
         x = self._placed(x, style=recipe.styles[0])
-        grad = (self._placed(rng.normal(size=self.reduced)),) if "backward" in name else ()
-        return x, (*grad, x, *([self._target()] if "cross" in name else []))
+        others, result = [], self.reduced
+        if "cross" in name:
+            others, result = [self._target()], result if recipe.reduction == "none" else ()
+            self.options |= {"label_smoothing": recipe.smoothing, "reduction": recipe.reduction}
+            if recipe.weighted:
+                self.options["weight"] = self._placed(rng.random(self.shape[self.axis]))
+        elif "logsumexp" in name and recipe.weighted:
+            weights = rng.uniform(-0.5, 2, self._broadcastable(self.shape)).clip(min=0)
+            self.options["weights"] = self._placed(weights)
+        elif name == "kl_divergence":
+            others = [self._placed(x + rng.normal(size=self.shape) * rng.choice([1e-3, 1]))]
+        grad = [self._placed(rng.normal(size=result))] if "backward" in name else []
+        return x, (*grad, x, *others)
 
     def _logits(self):
         rng = self.rng
@@ -135,7 +157,7 @@ class Call:
 
     def _out(self):
         kind, first, dtype = self.recipe.out, self.first, self.expected.dtype
-        if not kind or self.recipe.function in ("logsumexp", "logsumexp_backward", "cross_entropy"):
+        if not kind or self.recipe.function not in WITH_OUT:
             return None
         if kind == "apart" or dtype != first.dtype.name or self.recipe.styles[0] == "broadcast":
             return self._placed(

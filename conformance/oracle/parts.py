@@ -1,4 +1,4 @@
-"""What the oracle's functions are made of: a call's slices, and a result with its special values."""
+"""What the oracle's functions are made of: a call's slices, and a result's special values."""
 
 from __future__ import annotations
 

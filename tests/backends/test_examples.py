@@ -80,14 +80,14 @@ def test_the_classifier_follows_plain_gradient_descent(run):
     rng = np.random.default_rng(0)
     labels, expected = rng.integers(3, size=60), np.zeros((3, 3))
     features = 3 * np.eye(3)[labels] + rng.normal(size=(60, 3))
-    weights, losses = run(classifier.train, features, labels, expected, steps=8, rate=0.5)
+    weights, loss = run(classifier.train, features, labels, expected, steps=8, rate=0.5)
     for _ in range(8):
         expected = (
             expected
             - 0.5 * features.T @ (normalized(np.exp(features @ expected)) - np.eye(3)[labels]) / 60
         )
     np.testing.assert_allclose(weights, expected, rtol=1e-11)
-    assert losses.mean() < np.log(3) / 4
+    assert loss < np.log(3) / 4
 
 
 @pytest.mark.parametrize("form", ["NCHW", "NCHW stored channels-last", "NHWC"])
@@ -96,7 +96,7 @@ def test_the_segmentation_head(form, run, backend):
     logits, labels = rng.normal(size=(2, 5, 6, 7)), rng.integers(5, size=(2, 6, 7), dtype=np.uint8)
     probabilities = normalized(np.exp(logits), 1)
     losses = -np.log(np.take_along_axis(probabilities, labels[:, None], 1)[:, 0])
-    labels[:, 0], losses[:, 0] = segmentation.UNLABELLED, 0
+    labels[:, 0] = segmentation.UNLABELLED
     channels = -1 if form == "NHWC" else 1
     layout = (
         "channels-last" if "last" in form and "channels-last" in backend.layouts else "contiguous"
@@ -109,4 +109,4 @@ def test_the_segmentation_head(form, run, backend):
         channels=channels,
     )
     np.testing.assert_allclose(found[0], np.moveaxis(probabilities, 1, channels), rtol=1e-14)
-    np.testing.assert_allclose(found[1], losses, rtol=1e-13)
+    np.testing.assert_allclose(found[1], losses[:, 1:].mean(), rtol=1e-13)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import unisoftmax as us
-from tests.programs import RandomProgram, assert_same, several
+from tests.programs import RandomProgram, assert_same, outcome, several
 
 pytestmark = pytest.mark.usefixtures("fuse_at_any_size")
 FUSING = ("numpy", "torch", "cupy", "torch-cuda")
@@ -14,18 +14,6 @@ FUSING = ("numpy", "torch", "cupy", "torch-cuda")
 def quiet():
     with np.errstate(all="ignore"):
         yield
-
-
-def coarsest(program):
-    used = {array.dtype.name for array in program.arguments[:3]}
-    return min(used | ({"float32"} if "float32" in program.source else set()))
-
-
-def outcome(function, arguments):
-    try:
-        return several(function(*arguments))
-    except Exception as error:
-        return type(error), str(error)
 
 
 def seeds(request, count):
@@ -53,7 +41,7 @@ def test_values_types_and_errors(dtypes, backend, request):
             paths.append(us.explain(fused, *arguments).fused)
             for ours, theirs in zip(found, expected, strict=True):
                 assert type(ours) is type(theirs) or not theirs.shape
-                assert_same(backend.to_numpy(ours), backend.to_numpy(theirs), coarsest(program))
+                assert_same(backend.to_numpy(ours), backend.to_numpy(theirs), program.coarsest)
         except Exception as error:
             error.add_note(f"seed {seed}\n{program.source}")
             raise
@@ -78,7 +66,7 @@ def test_autograd_gives_the_same_gradients(backend, request):
             gradients.append(backend._torch.autograd.grad(total, floats))
         for theirs, ours in zip(*gradients, strict=True):
             try:
-                assert_same(backend.to_numpy(ours), backend.to_numpy(theirs), coarsest(program))
+                assert_same(backend.to_numpy(ours), backend.to_numpy(theirs), program.coarsest)
             except Exception as error:
                 error.add_note(f"seed {seed}\n{program.source}")
                 raise

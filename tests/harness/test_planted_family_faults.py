@@ -157,6 +157,86 @@ def small_batches_take_another_path(right, x, axis):
     return right(x, axis) if len(x) > 4 else np.nextafter(right(x, axis), 1)
 
 
+@planted("cross_entropy", "cross_entropy.reduction")
+def weighted_mean_divides_by_the_count(right, x, target, axis, reduction, **options):
+    losses = right(x, target, axis, **options)
+    kept = target != -100 if target.ndim < x.ndim else np.ones(losses.shape, bool)
+    return losses.sum() / (losses.dtype.type(kept.sum()) if reduction == "mean" else 1)
+
+
+@planted("cross_entropy", "cross_entropy.empty_mean")
+def mean_over_nothing_is_nan(right, x, target, **options):
+    return right(x, target, **options) * (np.float32(np.nan) if (target == -100).all() else 1)
+
+
+@planted("cross_entropy", "cross_entropy.smoothing")
+def smoothing_reaches_masked_entries(right, x, target, axis, label_smoothing):
+    even = np.full_like(x, 1 / x.shape[axis])
+    return (1 - label_smoothing) * right(x, target, axis) + label_smoothing * right(x, even, axis)
+
+
+@planted("cross_entropy_backward", "cross_entropy.weight")
+def weight_scales_the_gradient_entry_by_entry(right, grad, x, target, axis, weight):
+    return right(grad, x, target, axis) * (weight if axis == -1 else weight[:, None])
+
+
+@planted("cross_entropy_backward", "temperature.number")
+def loss_gradient_is_not_divided_by_t(right, grad, x, target, axis, temperature):
+    return right(grad, x, target, axis, temperature=temperature) * np.float32(temperature)
+
+
+@planted("logsumexp", "logsumexp.weights")
+def weights_go_through_their_logarithm(right, x, axis, weights):
+    return right(x + np.log(weights), axis)
+
+
+@planted("logsumexp", "logsumexp.sign")
+def sign_of_nothing_is_one(right, x, **options):
+    size, sign = right(x, **options)
+    return size, np.where(sign == 0, np.float32(1), sign)
+
+
+@planted("entropy", "entropy.saturated")
+def entropy_from_a_rounded_total(right, x, axis):
+    p = us.softmax(x, axis)
+    return -(p * np.log(p)).sum(axis)
+
+
+@planted("entropy", "entropy.special")
+def zero_times_infinity(right, x, axis):
+    return -(us.softmax(x, axis) * us.log_softmax(x, axis)).sum(axis)
+
+
+@planted("kl_divergence", "kl_divergence.close")
+def difference_of_two_logarithms(right, x, other, axis):
+    return (us.softmax(x, axis) * (us.log_softmax(x, axis) - us.log_softmax(other, axis))).sum(axis)
+
+
+@planted("kl_divergence", "kl_divergence.bound")
+def arguments_in_pytorchs_order(right, x, other, axis):
+    return right(other, x, axis)
+
+
+@planted("kl_divergence", "kl_divergence.support")
+def underflow_hides_a_missing_entry(right, x, other, axis):
+    return right(np.where(us.softmax(x, axis) == 0, -np.inf, x), other, axis)
+
+
+def test_full_catches_a_gradient_that_forgets_the_mean():
+    def faulty(function, places):
+        def both(*args, **options):
+            summed = {**options, "reduction": "sum"} if "reduction" in options else options
+            return function(*args, **options), us.value_and_grad(function, places)(*args, **summed)[
+                1
+            ]
+
+        return both
+
+    subject = dataclasses.replace(subjects.load("unisoftmax"), value_and_grad=faulty, explain=None)
+    (record,) = run(subject, ["numpy"], checks=["value_and_grad.losses"])
+    assert (record.failures, "gradient to x" in record.detail) == (1, True)
+
+
 @pytest.mark.parametrize(("function", "faulty", "check"), FAULTS)
 def test_full_catches_the_fault(function, faulty, check):
     subject = subjects.load("unisoftmax-portable")

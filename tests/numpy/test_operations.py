@@ -19,7 +19,7 @@ def test_fused_matches_portable_over_the_whole_range(name, dtype):
 @pytest.mark.parametrize("name", [name for name in OPERATIONS if OPERATIONS[name].slopes])
 def test_the_derivative_matches_a_central_difference(name):
     function, step = operations.function_for(name), 2.0**-12
-    grid = np.arange(0.5 if name in ("sqrt", "log", "log1p") else -2.75, 3, 0.5)
+    grid = np.arange(0.5 if name in ("sqrt", "log", "log1p", "pow") else -2.75, 3, 0.5)
     operands = [values.ravel() for values in np.meshgrid(grid, grid + 0.125)]
     task = CheckedCall(NUMPY, function.definition, operands, -1).task
     found = derivatives.gradients(

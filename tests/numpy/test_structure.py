@@ -15,7 +15,7 @@ MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in sorted(PACKAGE.rglob("*.py"))
 }
-BASE = {"_types", "_switch", "_loading"}
+BASE = {"_types", "_shapes", "_switch", "_loading"}
 # What each part may import, beside itself.
 MAY_IMPORT = {
     **dict.fromkeys(BASE, frozenset()),
@@ -23,7 +23,8 @@ MAY_IMPORT = {
     "_functions": {*BASE, "_graph"},
     "_kernels": {*BASE, "_graph"},
     "_backends": {*BASE, "_graph", "_kernels"},
-    "_call": {*BASE, "_graph", "_kernels", "_backends", "_functions"},
+    "_tracing": {*BASE, "_graph", "_backends"},
+    "_call": {*BASE, "_graph", "_kernels", "_backends", "_functions", "_tracing"},
     "_api": {"_call", "_functions"},
     "__init__": {"_api", "_call", "_switch"},
 }
@@ -69,7 +70,8 @@ def test_no_imports_run_in_a_circle():
 
 
 @pytest.mark.parametrize(
-    "module", [name for name in MODULES if name.startswith(("_backends", "_kernels", "_graph"))]
+    "module",
+    [name for name in MODULES if name.startswith(("_backends", "_kernels", "_graph", "_tracing"))],
 )
 def test_no_back_end_or_kernel_names_a_function_or_an_operand(module):
     assert not re.search(r"(?<!uni)softmax|logsumexp|entropy|jacobian", MODULES[module].read_text())

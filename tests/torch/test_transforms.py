@@ -29,6 +29,20 @@ FUNCTIONS = {
     "logsumexp": lambda x, t, p: us.logsumexp(x, mask=MASK),
     "labels": lambda x, t, p: us.cross_entropy(x, LABELS, ignore_index=-100),
     "probabilities": lambda x, t, p: us.cross_entropy(x, p),
+    "smoothed mean": lambda x, t, p: us.cross_entropy(
+        x,
+        LABELS,
+        temperature=t,
+        weight=p[0],
+        label_smoothing=0.2,
+        ignore_index=-100,
+        reduction="mean",
+    ),
+    "weighted logsumexp": lambda x, t, p: us.logsumexp(
+        x, temperature=t, weights=p - 2, return_sign=True
+    )[0],
+    "entropy": lambda x, t, p: us.entropy(x, mask=MASK, temperature=t),
+    "kl_divergence": lambda x, t, p: us.kl_divergence(x, 3 * p, mask=MASK, temperature=t),
     "softmax_backward": lambda x, t, p: us.softmax_backward(x, p / 4, temperature=t),
     "log_softmax_backward": lambda x, t, p: us.log_softmax_backward(x, us.log_softmax(8 * p)),
     "logsumexp_backward": lambda x, t, p: us.logsumexp_backward(t, x, keepdims=True),

@@ -7,6 +7,7 @@ import unisoftmax
 from conformance import oracle
 from tests import operations
 from tests.definitions import CASES, Example
+from tests.programs import RandomProgram, assert_same, outcome
 from tests.random_calls import FUNCTIONS, Call, Recipe, recipes
 from unisoftmax._backends.numpy import NUMPY
 from unisoftmax._call.checked import CheckedCall
@@ -23,6 +24,7 @@ TILINGS = [
     ((3, 33_001), 1, "rows in 5 tiles, lagged"),
     ((1100, 40), 0, "columns in 3 tiles, lagged"),
 ]
+TWO_ROUNDS = ["kl_divergence"]  # Its terms need both totals, and no merge rule can supply them.
 
 
 class FixedShape(Call):
@@ -43,9 +45,11 @@ def recipe_for(function, labels="int64"):
 def test_each_function_on_each_tiling(function, shape, axis, tiling, mock_driver):
     call = FixedShape(recipe_for(function), shape, axis)
     path = unisoftmax.explain(getattr(unisoftmax, function), *call.args, **call.options)
+    takes_rounds = function in TWO_ROUNDS and "lagged" in tiling
+    tiling = tiling.replace("lagged", "phase by phase") if takes_rounds else tiling
     assert path.reason == f"Triton kernel for {tiling}"
     call.check(fused=True)
-    assert len(mock_driver.launches) == 1
+    assert len(mock_driver.launches) == (5 if takes_rounds else 1)
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((2, 33_001), 1), ((1100, 40), 0)])
@@ -54,7 +58,7 @@ def test_each_function_on_each_tiling(function, shape, axis, tiling, mock_driver
 def test_slices_beyond_the_cache_go_phase_by_phase(function, labels, shape, axis, mock_driver):
     mock_driver.l2_bytes = 2**16
     FixedShape(recipe_for(function, labels), shape, axis).check(fused=True)
-    assert len(mock_driver.launches) == 3
+    assert len(mock_driver.launches) == (5 if function in TWO_ROUNDS else 3)
 
 
 def test_summaries_too_many_for_one_tile_merge_in_rounds(mock_driver, monkeypatch):
@@ -140,3 +144,47 @@ def test_a_device_out_of_memory_reaches_the_caller_and_switches_nothing_off(mock
         unisoftmax.softmax(x)
     del mock_driver.cuModuleLoadData
     assert unisoftmax.explain(unisoftmax.softmax, x).fused
+
+
+@pytest.mark.parametrize(("shape", "axis", "tiling"), TILINGS)
+@pytest.mark.parametrize("function", ["cross_entropy", "cross_entropy_backward", "logsumexp"])
+def test_weights_smoothing_and_a_mean_on_each_tiling(function, shape, axis, tiling):
+    recipe = recipe_for(function)._replace(weighted=True, smoothing=0.1, reduction="mean")
+    call = FixedShape(recipe, shape, axis)
+    assert (
+        tiling
+        in unisoftmax.explain(getattr(unisoftmax, function), *call.args, **call.options).reason
+    )
+    call.check(fused=True)
+
+
+@pytest.mark.parametrize(("shape", "axis", "tiling"), TILINGS)
+def test_a_loss_and_its_gradient_take_one_launch(shape, axis, tiling, mock_driver):
+    rng = np.random.default_rng(0)
+    x, labels = rng.normal(size=shape).astype("f"), rng.integers(3, size=np.delete(shape, axis))
+    loss, gradient = unisoftmax.value_and_grad(unisoftmax.cross_entropy)(
+        x, labels, axis, label_smoothing=0.1
+    )
+    oracle.cross_entropy(x, labels, axis, label_smoothing=0.1).check(loss)
+    oracle.cross_entropy_backward(1.0, x, labels, axis, label_smoothing=0.1).check(gradient)
+    assert len(mock_driver.launches) == 1
+
+
+@pytest.mark.usefixtures("fuse_at_any_size")
+@pytest.mark.parametrize("dtypes", [("float32", "float64"), ("float16", "float32")], ids=str)
+@np.errstate(all="ignore")
+def test_random_fused_programs(dtypes, mock_driver):
+    compared = 0
+    for seed in range(40):
+        program = RandomProgram(seed, dtypes)
+        with unisoftmax.portable():
+            expected = outcome(program.function, program.arguments)
+        fused = unisoftmax.fuse(program.function)
+        if (
+            not isinstance(expected[0], type)
+            and unisoftmax.explain(fused, *program.arguments).fused
+        ):
+            for found, true in zip(outcome(fused, program.arguments), expected, strict=True):
+                assert_same(found, true, program.coarsest)
+            compared += 1
+    assert len(mock_driver.launches) >= compared > 20

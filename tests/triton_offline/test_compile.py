@@ -33,6 +33,14 @@ CALLS = {
     "logsumexp": lambda x, slices: (us.logsumexp, (x,), {}),
     "labels": lambda x, slices: (us.cross_entropy, (x, slices.astype(int)), {"ignore_index": -100}),
     "probabilities": lambda x, slices: (us.cross_entropy, (x, x), {}),
+    "weighted sum": lambda x, slices: (us.logsumexp, (x,), {"weights": x, "return_sign": True}),
+    "entropy": lambda x, slices: (us.entropy, (x,), {"temperature": 0.5}),
+    "kl_divergence": lambda x, slices: (us.kl_divergence, (x, x.copy()), {}),
+    "smoothed loss with gradient": lambda x, slices: (
+        us.value_and_grad(us.cross_entropy),
+        (x, slices.astype(int)),
+        {"label_smoothing": 0.1, "reduction": "mean"},
+    ),
     "softmax_backward": lambda x, slices: (us.softmax_backward, (x, x), {}),
     "log_softmax_backward": lambda x, slices: (us.log_softmax_backward, (x, x), {}),
     "logsumexp_backward": lambda x, slices: (us.logsumexp_backward, (slices, x), {}),
@@ -183,3 +191,16 @@ def test_functions_from_outside_the_package_compile_in_rounds(name, texts_of):
         function, operands = entropy, [operands[0], None, operands[1]]
     texts = texts_of(function, *operands)
     assert [built(text).metadata.name for text in texts] == ["kernel"] * len(texts) != []
+
+
+@pytest.mark.usefixtures("fuse_at_any_size")
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_fused_function_compiles(dtype, texts_of):
+    @us.fuse
+    def weights(x, bias, keep, counts):
+        y = us.softmax(30 * np.tanh((x + bias) / 30), mask=keep & (counts > 2))
+        return y, abs(y) ** 0.3 > 0.5, np.sum(keep & (x > 0), axis=-1)
+
+    x = np.ones((64, 1024), dtype)
+    (text,) = texts_of(weights, x, x[0], x > 0, np.ones(1024, "int8"))
+    assert wide(built(text).asm["ptx"], "ld")[0] >= 1

@@ -41,6 +41,9 @@ class Evaluator:
     def cast(self, array: Array, dtype: str, copy: bool = False) -> Array:
         return self.xp.astype(array, self.type_named(dtype), copy=copy)
 
+    def broadcast(self, array: Array, shape: Sequence[Any]) -> Array:
+        return self.xp.broadcast_to(array, shape)
+
     def sizes(self, array: Array) -> Sequence[Any]:
         return tuple(array.shape)
 
@@ -76,7 +79,7 @@ class Evaluator:
         return array
 
 
-class _Program:
+class _Walk:
     """What is worked out once about a task's graph."""
 
     def __init__(self, task: Task, lacking: frozenset[str]) -> None:
@@ -104,7 +107,7 @@ class _Program:
         }
 
 
-_program = cache(_Program)
+_walk = cache(_Walk)
 
 
 def _passes_on(node: Node, axes: Axes) -> bool:
@@ -117,14 +120,14 @@ class _Evaluation:
 
     def __init__(self, library: Evaluator, task: Task, operands: Sequence[Array]) -> None:
         self._library, self._xp, self._task, self._operands = library, library.xp, task, operands
-        self._program = _program(task, library.lacking)
-        self._graph, self._spans = self._program.graph, self._program.spans
+        self._walk = _walk(task, library.lacking)
+        self._graph, self._spans = self._walk.graph, self._walk.spans
         pairs = zip(task.inputs, operands, strict=True)
         self._sizes = task.shape([library.sizes(v) if port.axes else () for port, v in pairs])
         self._values: dict[Node, Array] = {}
 
     def results(self) -> tuple[Array, ...]:
-        for node, spent in self._program.spent.items():
+        for node, spent in self._walk.spent.items():
             self._values[node] = self._computed(node)
             for done in spent:
                 del self._values[done]
@@ -132,7 +135,7 @@ class _Evaluation:
 
     def _computed(self, node: Node) -> Array:
         library, args = self._library, node.args
-        spare = self._values[self._program.spare[node]] if node in self._program.spare else None
+        spare = self._values[self._walk.spare[node]] if node in self._walk.spare else None
         match node.op:
             case "input":
                 return self._input(node)
@@ -205,7 +208,7 @@ class _Evaluation:
     def _broadcast(self, value: Array, spanned: frozenset[int]) -> Array:
         lacked = [axis for axis in range(self._task.rank) if axis not in spanned]
         axes = spanning(self._task.rank, lacked, "slice")
-        return self._xp.broadcast_to(value, shape_of(axes, self._sizes))
+        return self._library.broadcast(value, shape_of(axes, self._sizes))
 
     def _array(self, node: Node) -> Array:
         value = self._values[node]

@@ -38,7 +38,9 @@ def cross_entropy(
     first, *rest = (share_of(xp, share, part.loss()) for share, part in parts)
     loss = sum(rest, first)
     loss = loss if divisor is None else share_of(xp, _one_over(xp, divisor), loss)
-    return _unless_ignored(xp, loss, target, ignore_index)
+    if isinstance(given := parts[0][1], Label):
+        loss = _unless_ignored(xp, xp.where(given.is_known, loss, nan), target, ignore_index)
+    return loss
 
 
 @cross_entropy.gradient_to("x")
@@ -65,7 +67,7 @@ def cross_entropy_backward(
     share, given = parts[0]
     if isinstance(given, Label):
         grad = xp.where(given.is_infinite(share), 0.0, grad)  # It stays so, whatever x is.
-        grad = _unless_ignored(xp, grad, target, ignore_index)
+        grad = _unless_ignored(xp, xp.where(given.is_known, grad, nan), target, ignore_index)
     # What arrives at a masked entry is ignored, even inf. A plain label need not read x for that.
     is_dead = slope == 0 if isinstance(given, Label) and not rest else x == -inf
     return cooled(slope * xp.where(is_dead, 0.0, grad), temperature)

@@ -4,7 +4,7 @@ Each has its `loss`, and the `slope` of a share of that along x / T. Class weigh
 A share or a weight of None is 1.
 """
 
-from math import inf, nan
+from math import inf
 
 from .._graph.recorder import Along
 from .._types import Array, Namespace
@@ -19,8 +19,9 @@ class Label:
         self, s: Shifted, x: Array, label: Array, weight: Array, temperature: Array
     ) -> None:
         xp, along = s.xp, s.along
-        self._s, (self._is_known, self._hit) = s, _located(xp, along, label)
-        self._d = below(xp, along, along.sum(xp.where(self._hit, x, 0.0)), s.peak, temperature)
+        self._s, (self.is_known, self._hit) = s, _located(xp, along, label)
+        chosen = xp.where(self.is_known, along.sum(xp.where(self._hit, x, 0.0)), s.peak)
+        self._d = below(xp, along, chosen, s.peak, temperature)
         self._others = s.total(xp.where(self._hit, 0.0, s.e))
         self.total = self._others + xp.exp(self._d)
         self._weight = None if weight is None else label_weight(xp, along, label, weight)
@@ -30,11 +31,11 @@ class Label:
         is_top = d > LOG_APART
         small = xp.log1p(self._others * xp.exp(xp.where(is_top, -d, 0.0)))
         loss = xp.where(is_top, small, _log(xp, self.total) - d)
-        return share_of(xp, self._weight, xp.where(self._is_known, loss, nan))
+        return share_of(xp, self._weight, loss)
 
     def slope(self, share: Array) -> Array:
         xp = self._s.xp
-        scale = xp.where(self._is_known, times(inverse(xp, self.total), self._weight, share), nan)
+        scale = times(inverse(xp, self.total), self._weight, share)
         return xp.where(self._hit, -self._others, self._s.e) * scale  # There, p - 1 would cancel.
 
     def is_infinite(self, share: Array) -> Array:

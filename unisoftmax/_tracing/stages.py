@@ -116,7 +116,8 @@ class Stage:
         self._alignment = Alignment(self._steps, [*self._inputs, *outputs], totals)
         self._pending = self._with_totals()
 
-        dtypes = [t for step in self._steps for t in (step.task.types.work, step.results[0].dtype)]
+        ports = [port for step in self._steps for port in (*step.task.inputs, *step.task.outputs)]
+        dtypes = {port.read_as for port in ports}
         is_short = all(s.task.types.position == "int32" for s in self._steps)
         work = "float64" if "float64" in dtypes else "float32"
         self._types = Types(work, integer, "int32" if is_short else integer)

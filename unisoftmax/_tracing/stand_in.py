@@ -9,7 +9,7 @@ from functools import cache, partial
 from math import prod
 from typing import Any, NoReturn
 
-from .._types import Array
+from .._types import ITEMSIZE, Array
 from . import recording
 from .recording import RECORDERS, Recorded, recorded
 
@@ -85,6 +85,10 @@ class StandIn(Recorded):
     @property
     def dtype(self) -> Any:
         return self.library.dtype_named(self.value.dtype, self.trace.first)
+
+    @property
+    def itemsize(self) -> int:
+        return ITEMSIZE[self.value.dtype]
 
     @property
     def device(self) -> Any:

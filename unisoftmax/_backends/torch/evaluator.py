@@ -1,5 +1,6 @@
 """The portable path on PyTorch's operations."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -22,6 +23,9 @@ class TorchEvaluator(Evaluator):
 
     def cast(self, array: Array, dtype: str, copy: bool = False) -> Array:
         return array.to(self.type_named(dtype), copy=copy)
+
+    def broadcast(self, array: Array, shape: Sequence[Any]) -> Array:
+        return array.expand(shape)  # Batched gradients have no rule for `broadcast_to`.
 
     def sum(self, values: Array, axes: Axes) -> Array:
         if values.dtype == torch.float64:

@@ -232,7 +232,7 @@ class _Tile:
     def store(self, graph: Graph, results: list[list[str]]) -> None:
         line, first = self._kernel.source.line, len(self._kernel.operands) - len(results)
         for i, (node, values) in enumerate(zip(graph.outputs, results, strict=True), first):
-            to = f".to(tl.{self._kernel.operands[i].dtype})"
+            to = f".to(tl.{self._kernel.operands[i].dtype.replace('bool', 'uint8')})"
             if not node.varies:
                 address = f"{self._slice_address(i)} + {self.number} * {self._kernel.along[i]}"
                 line(f"tl.store({address}, {values[0]}{to}, {self.present})")
