@@ -53,8 +53,10 @@ def _losses(trial: Trial, **options: Any) -> None:
         arrays += [(rows().T, 0), (rows(5), -1), (with_holes(rows(20_011)[:4]), -1)]
         arrays += [(with_holes(rows(LENGTH, "float64")), -1)]
     for (x, axis), function, soft in itertools.product(arrays, LOSSES, (False, True)):
-        weight = {"weight": class_weights(x.shape[axis], x.dtype)} if options.get("weight") else {}
-        trial.verify_call(loss(function, x, axis, soft=soft, **options | weight))
+        weight: dict[str, Any] = (
+            {"weight": class_weights(x.shape[axis], x.dtype)} if options.get("weight") else {}
+        )
+        trial.verify_call(loss(function, x, axis, soft=soft, **{**options, **weight}))
 
 
 @check("cross_entropy.weight", "A class's weight scales its term, and a weight of 0 removes it.")
@@ -128,7 +130,9 @@ def weights(trial: Trial) -> None:
         trial.verify_call(call_for(function, x, axis, weights=given))
     x, mask = hidden_junk()
     trial.verify("logsumexp", x, axis=-1, weights=mask.astype(np.float32))
-    trial.verify("logsumexp", np.int32([[2**30, 5, 6]]), axis=-1, weights=np.float32([0, 1, 1]))
+    trial.verify(
+        "logsumexp", np.array([[2**30, 5, 6]], "int32"), axis=-1, weights=np.array([0, 1, 1], "f")
+    )
 
 
 @check("logsumexp.sign", "return_sign gives the logarithm of the sum's size, and its sign.")

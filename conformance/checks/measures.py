@@ -14,7 +14,7 @@ from .options import hidden_junk, row_temperatures
 
 @check("entropy.saturated", "The entropy of [30, 0] is 2.9e-12, to full precision.")
 def saturated(trial: Trial) -> None:
-    trial.verify("entropy", np.float32([[30, 0], [0, -60], [1e4, 1e4 - 20]]), axis=-1)
+    trial.verify("entropy", np.array([[30, 0], [0, -60], [1e4, 1e4 - 20]], "f"), axis=-1)
 
 
 @check("kl_divergence.close", "Between logits 1e-3 apart it is right to 0.1%, also after a shift.")

@@ -85,7 +85,7 @@ def example(true, backend, monkeypatch, fuse_at_any_size):
         import tensorflow as tf
 
         def namespace(x):
-            return tf.experimental.numpy if tf.is_tensor(x) else x.__array_namespace__()
+            return getattr(x, "__array_namespace__", lambda: tf.experimental.numpy)()
 
         monkeypatch.setattr(fused, "array_namespace", namespace)
     return getattr(fused, true.__name__)

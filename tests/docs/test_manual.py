@@ -1,14 +1,14 @@
 """The manual's snippets and the docstrings' examples run, and its links lead somewhere."""
 
+import ast
 import doctest
 import re
+import sys
 
 import pytest
 
+import unisoftmax
 from tests.fresh import ROOT, run_python
-from unisoftmax import _api
-from unisoftmax._call import explain as _explain
-from unisoftmax._call import portable as _switch
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SNIPPETS = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.S) for page in PAGES}
@@ -30,9 +30,11 @@ def test_a_pages_snippets_run_in_order(page, tmp_path):
         assert promised in printed
 
 
-@pytest.mark.parametrize("module", [_api, _explain, _switch])
+@pytest.mark.parametrize(
+    "module", sorted({getattr(unisoftmax, n).__module__ for n in unisoftmax.__all__})
+)
 def test_docstrings(module):
-    failed, tried = doctest.testmod(module)
+    failed, tried = doctest.testmod(sys.modules[module])
     assert (failed, tried > 0) == (0, True)
 
 
@@ -45,3 +47,13 @@ def test_links(page):
 
 def test_the_tour():
     assert "softmax on NumPy: fused" in run_python("from examples.tour import main; main()")
+
+
+def test_the_fused_examples_are_those_that_are_tested():
+    def bodies(source):
+        functions = (node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef))
+        return {node.name: list(map(ast.dump, node.body)) for node in functions}
+
+    assert bodies("\n".join(SNIPPETS["fuse.md"])) == bodies(
+        (ROOT / "examples/fused.py").read_text()
+    )

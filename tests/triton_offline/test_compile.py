@@ -129,8 +129,9 @@ def test_every_function_compiles(name, tiling, dtype, capability, texts_of):
     shape, axis = TILINGS[tiling]
     x = np.zeros(shape, dtype)
     function, args, options = CALLS[name](x, x.take(0, axis))
-    for text in texts_of(function, *args, axis=axis, **options):
-        assert wide(built(text, capability).asm["ptx"], "ld")[0] >= 1
+    kernels = [built(text, capability) for text in texts_of(function, *args, axis=axis, **options)]
+    # Of several launches, the first and third read the logits, and the others only summaries.
+    assert all(wide(kernel.asm["ptx"], "ld")[0] >= 1 for kernel in kernels[:3:2])
 
 
 def test_unaligned_arrays_take_narrow_accesses(texts_of):

@@ -93,7 +93,7 @@ class CheckedCall:
             return [_Placed(Port("divisor", "number", "float64", work, ()), -1)]
         if all(port.kind != "full" for port, _ in reads):
             task = _without_slices(task)
-        return [self._total(*self._add(task, reads), dtype=work)]
+        return [self._total(self._add(task, reads)[0], work)]
 
     def _total(self, values: _Placed, dtype: str) -> _Placed:
         return self._add(total_of(values.port, dtype, self._checked.types), [values])[0]

@@ -37,7 +37,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     'NumPy'
     """
     if inspect.ismethod(function):
-        function, args = function.__func__, (function.__self__, *args)
+        args, function = (function.__self__, *args), function.__func__
     if path := getattr(function, "path", None):
         library, runner = path(*args, **kwargs)
         return Explanation(function.__name__, library, runner.fused, runner.reason)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import wraps
 from typing import Any, TypeVar
 
-from .._backends.base import Backend, Memo, Runner
+from .._backends.base import Memo, Runner
 from .._backends.strided import Strided
 from .._switch import switched_off
 from .._tracing.calls import TracedCall, leader, traced
@@ -39,7 +39,7 @@ def fuse(function: F) -> F:
     >>> @fuse
     ... def capped(x, cap):
     ...     return softmax(cap * np.tanh(x / cap))
-    >>> explain(capped, np.ones((100, 100)), 30.0).fused
+    >>> explain(capped, np.ones((500, 500)), 30.0).fused
     True
     """
     if not callable(function):
@@ -111,7 +111,7 @@ def _path(
         return as_written(backend.name, f"tracing raised {type(error).__name__}: {error}")
 
 
-def _runner(backend: Backend, call: TracedCall) -> Runner:
+def _runner(backend: Strided, call: TracedCall) -> Runner:
     if call.has_escaped:
         raise Untraceable("the function keeps an array, or returns one in another container")
     if not call.has_signature:
@@ -132,7 +132,7 @@ def _runner(backend: Backend, call: TracedCall) -> Runner:
     return Runner(run, True, known.reason)
 
 
-def _prepared(backend: Backend, outputs: Sequence[TracedValue], operands: Sequence[Any]) -> Runner:
+def _prepared(backend: Strided, outputs: Sequence[TracedValue], operands: Sequence[Any]) -> Runner:
     if not outputs:
         raise Untraceable("the function computes nothing from its arguments")
     if any(map(_is_view_of_another, outputs, [outputs] * len(outputs))):

@@ -11,7 +11,7 @@ from .log_softmax import log_softmax
 from .steps import cooled, inverse, masked, share_of, shifted, temperature_backward, weighted
 from .targets import Label, Probabilities, Uniform, label_weight
 
-_OPERANDS: dict[str, roles.Role] = {
+_OPERANDS: dict[str, Any] = {
     "target": roles.LabelsOrProbabilities(),
     "mask": roles.Mask(),
     "temperature": roles.Temperature(),

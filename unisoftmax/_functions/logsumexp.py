@@ -1,16 +1,17 @@
 """logsumexp, also of a weighted sum, and its backward."""
 
 from math import inf, nan
+from typing import Any
 
 from .._graph.recorder import Along
 from .._types import Array, Namespace
 from .definition import Text, Variants, define, with_those_taken
-from .roles import Full, Logits, Mask, PerSlice, Role, SliceGradient, Temperature, Weights
+from .roles import Full, Logits, Mask, PerSlice, SliceGradient, Temperature, Weights
 from .softmax import softmax
 from .steps import Shifted, cooled, inverse, masked, shifted, to_temperature, weighted
 from .temperature import lifted, scaled
 
-_OPTIONS: dict[str, Role] = {"mask": Mask(), "temperature": Temperature(), "weights": Weights()}
+_OPTIONS: dict[str, Any] = {"mask": Mask(), "temperature": Temperature(), "weights": Weights()}
 
 
 @define(x=Logits(), **_OPTIONS, gives=[PerSlice()], widens="on accelerators")

@@ -62,7 +62,7 @@ class Tracing(Backend):
         return value if is_recorded(value) else self._real.adopt(value, name)
 
     def shape(self, array: Array) -> tuple[Any, ...]:
-        return array.shape if is_recorded(array) else self._real.shape(array)  # type: ignore[no-any-return]
+        return array.shape if is_recorded(array) else self._real.shape(array)
 
     def type_name(self, array: Array) -> str:
         return str(array.value.dtype) if is_recorded(array) else self._real.type_name(array)

@@ -60,7 +60,7 @@ def _elementwise(name: str, function: Function, /, *args: Any, **options: Any) -
 
 def recorded(
     first: Recorded, name: str, function: Function, args: Sequence[Any], *fixed: Any
-) -> Any:
+) -> Recorded:
     """An elementwise step. `function` takes the arguments, and then any that are `fixed` in it."""
     values, trace = values_of(first, args), first.trace
     key = name, function, values, fixed
@@ -144,12 +144,12 @@ def _reduction(
         return reduction_step(name, values, axes, keepdims, result)
 
     key = name, function, values, args, *options.items()
-    return type(x)(x.trace, *x.trace.step(key, make))
+    return type(x)(x.trace, x.trace.step(key, make)[0])
 
 
 def _view(x: Recorded, dims: tuple[int | None, ...]) -> Recorded:
     x.is_shared = True
-    return type(x)(x.trace, *x.trace.step((x.value, dims), view_step, x.value, dims), True)
+    return type(x)(x.trace, x.trace.step((x.value, dims), view_step, x.value, dims)[0], True)
 
 
 def indexed(x: Recorded, index: Any) -> Recorded:

@@ -20,7 +20,7 @@ from .reshaping import averaged
 from .values import TracedStep, TracedValue, Untraceable, leaves_of, steps_of
 
 # Elementwise steps that commute with a sum, and which of their arguments may be totals.
-_LINEAR = {
+_LINEAR: dict[str, list[tuple[bool, ...]]] = {
     "add": [(True, True)],
     "subtract": [(True, True)],
     "multiply": [(True, False), (False, True)],

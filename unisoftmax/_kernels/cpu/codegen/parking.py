@@ -60,7 +60,7 @@ def _chosen(
 
 
 def _swept(graph: Graph, step: Pass, tenants: Tenants) -> list[Node]:
-    return ordered(step.roots, {*_per_slice(graph), *tenants})
+    return ordered(step.roots, {*_per_slice(graph), *filter(None, tenants)})
 
 
 @cache
