@@ -1,5 +1,7 @@
 """`nox` runs the default sessions, and `nox --list` shows the optional ones too."""
 
+import os
+
 import nox
 
 nox.needs_version = ">=2026.12.24"
@@ -46,6 +48,13 @@ def together(session: nox.Session) -> None:
 
 
 @nox.session
+def interop(session: nox.Session) -> None:
+    """pandas, xarray, polars and Arrow; export to ONNX Runtime and TFLite."""
+    install(session, "test", "containers", "export")
+    pytest(session, "--backend=numpy", "tests/containers", "tests/export")
+
+
+@nox.session
 def triton(session: nox.Session) -> None:
     """The GPU's kernels without a GPU: interpreted, and compiled for sm_80 and sm_90."""
     install(session, "test", "triton")
@@ -54,12 +63,14 @@ def triton(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """ruff on all code, and mypy on the source and on a typed user's program."""
+    """ruff on all code, and mypy on the source, and it and pyright on a typed user's program."""
     install(session, "lint")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
+    session.run("mypy", "unisoftmax/_api.py")  # Its stub hides it from the run above.
     session.run("mypy", "tests/typed_usage.py")
+    session.run("pyright", "tests/typed_usage.py")
 
 
 @nox.session(default=False)
@@ -106,6 +117,20 @@ def oldest(session: nox.Session, backend: str) -> None:
         test_triton(session)
     else:
         test_backend(session, backend)
+
+
+@nox.session(default=False)
+def swapped(session: nox.Session) -> None:
+    """SciPy's and scikit-learn's own tests, with our functions in the place of theirs."""
+    install(session, "test", "swapped")
+    theirs = [
+        "scipy.special.tests.test_logsumexp",
+        "sklearn.mixture",
+        "sklearn.tests.test_naive_bayes",
+    ]
+    for module in theirs:  # Each package's settings for pytest must be the only ones.
+        options = ["-c", os.devnull, "-p", "tests.swapped_in", "-p", "no:cacheprovider"]
+        session.run("python", "-m", "pytest", "-q", *options, "--pyargs", module)
 
 
 @nox.session(default=False)

@@ -17,7 +17,18 @@ SUITES = [
     "jax",
     "compiled",
 ]
-COSTS = ["start", "lengths", "memory", "scaling", "profile", "shapes", "model", "steps", "fused"]
+COSTS = [
+    "start",
+    "lengths",
+    "memory",
+    "scaling",
+    "profile",
+    "shapes",
+    "model",
+    "steps",
+    "fused",
+    "exported",
+]
 
 
 def main() -> None:

@@ -19,6 +19,7 @@ import unisoftmax as us
 
 from .cases import GRID, Case
 from .contenders import Contest
+from .exported import exported
 from .fused import fused
 from .steps import steps
 from .timing import side_by_side
@@ -189,5 +190,5 @@ def model() -> Rows:
 
 COSTS = {
     cost.__name__: cost
-    for cost in (start, lengths, memory, scaling, profile, shapes, model, steps, fused)
+    for cost in (start, lengths, memory, scaling, profile, shapes, model, steps, fused, exported)
 }

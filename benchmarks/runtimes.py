@@ -11,7 +11,6 @@ from .workloads import TEMPERATURE
 
 
 def onnx(steps: Sequence[str], feed: Mapping[str, Any], axis: int) -> Callable[[], Any]:
-    import onnxruntime
     from onnx import helper, numpy_helper
 
     constants, dtype = {"T": TEMPERATURE, "low": -np.inf}, feed["x"].dtype
@@ -34,9 +33,15 @@ def onnx(steps: Sequence[str], feed: Mapping[str, Any], axis: int) -> Callable[[
         [numpy_helper.from_array(np.array(v, dtype), k) for k, v in constants.items()],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    return partial(onnx_session(model.SerializeToString()).run, None, feed)
+
+
+def onnx_session(model: bytes) -> Any:
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = len(os.sched_getaffinity(0)), 3
-    return partial(onnxruntime.InferenceSession(model.SerializeToString(), options).run, None, feed)
+    return onnxruntime.InferenceSession(model, options)
 
 
 def xnnpack_softmax(x: Any) -> Callable[[], Any]:

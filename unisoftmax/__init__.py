@@ -18,8 +18,11 @@ from ._call.fuse import fuse
 from ._call.portable import portable
 from ._call.value_and_grad import value_and_grad
 
+__version__ = "0.2.0.dev0"
+
 __all__ = [
     "Explanation",
+    "__version__",
     "cross_entropy",
     "cross_entropy_backward",
     "entropy",

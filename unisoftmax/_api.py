@@ -1,15 +1,11 @@
-"""The public array functions."""
+"""The public array functions. Their types are in `_api.pyi`."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar, overload
+from typing import Any
 
-from numpy import floating
-from numpy.typing import NDArray
-
-from ._call.axes import LAST, UNSET, Axis
+from ._call.axes import LAST, UNSET
 from ._call.dispatch import call
 from ._call.jacobian import jacobian
-from ._call.public import calls
+from ._call.signatures import calls
 from ._functions.cross_entropy import CROSS_ENTROPY, CROSS_ENTROPY_BACKWARD
 from ._functions.entropy import entropy as _entropy
 from ._functions.jacobian import diagonal as _diagonal
@@ -22,37 +18,19 @@ from ._functions.softmax import softmax as _softmax
 from ._functions.softmax import softmax_backward as _softmax_backward
 
 
-class _Array(Protocol):
-    @property
-    def shape(self) -> Any: ...
-    @property
-    def dtype(self) -> Any: ...
-
-
-A = TypeVar("A", bound=_Array)
-Listed: TypeAlias = Sequence[Any] | float
-Reduction: TypeAlias = Literal["none", "sum", "mean"]
-Floats: TypeAlias = NDArray[floating[Any]]
-
-
 # fmt: off
-@overload
-def softmax(x: A, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ..., temperature: Any = ...,
-            dtype: Any = ..., out: A | None = ...) -> A: ...
-@overload
-def softmax(x: Listed, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
-            temperature: Any = ..., dtype: Any = ..., out: Floats | None = ...) -> Floats: ...
 @calls(_softmax)
-def softmax(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
+def softmax(x: Any, /, axis: Any = LAST, *, dim: Any = UNSET, mask: Any = None,
             temperature: Any = 1.0, dtype: Any = None, out: Any = None) -> Any:
     """``exp(x / temperature)``, scaled so that each slice along `axis` sums to 1.
 
     Parameters
     ----------
     x : array
-        Floats, integers or bools, of any supported library. Lists become NumPy arrays.
-    axis, dim : int, tuple of int or None
+        Floats, integers or bools, of any supported library or container.
+    axis, dim : int, str, tuple of them, or None
         Two names for the axes that one distribution spans. ``axis=None`` means all elements.
+        An axis of an xarray or pandas object may be given by its name.
     mask : array of bool, optional
         Broadcast to `x`. True keeps an entry; False is the same as ``-inf`` there.
     temperature : float or array
@@ -79,14 +57,8 @@ def softmax(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None
     return call(_softmax, (x, mask, temperature, out), axis, dim, dtype)
 
 
-@overload
-def log_softmax(x: A, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
-                temperature: Any = ..., dtype: Any = ..., out: A | None = ...) -> A: ...
-@overload
-def log_softmax(x: Listed, /, axis: Axis = ..., *, dim: Axis = ..., mask: Any = ...,
-                temperature: Any = ..., dtype: Any = ..., out: Floats | None = ...) -> Floats: ...
 @calls(_log_softmax)
-def log_softmax(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
+def log_softmax(x: Any, /, axis: Any = LAST, *, dim: Any = UNSET, mask: Any = None,
                 temperature: Any = 1.0, dtype: Any = None, out: Any = None) -> Any:
     """The logarithm of `softmax`, accurate in the entry next to zero too.
 
@@ -101,7 +73,7 @@ def log_softmax(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = 
 
 
 @calls(LOGSUMEXP)
-def logsumexp(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
+def logsumexp(x: Any, /, axis: Any = LAST, *, dim: Any = UNSET, mask: Any = None,
               temperature: Any = 1.0, weights: Any = None, return_sign: bool = False,
               keepdims: bool = False, dtype: Any = None) -> Any:
     """``log(sum(weights * exp(x / temperature)))`` of each slice; ``-inf`` if nothing is in it.
@@ -129,10 +101,10 @@ def logsumexp(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = No
 
 
 @calls(CROSS_ENTROPY)
-def cross_entropy(x: Any, target: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
+def cross_entropy(x: Any, target: Any, /, axis: Any = LAST, *, dim: Any = UNSET,
                   mask: Any = None, temperature: Any = 1.0, weight: Any = None,
                   label_smoothing: Any = 0.0, ignore_index: int | None = None,
-                  reduction: Reduction = "none", dtype: Any = None) -> Any:
+                  reduction: str = "none", dtype: Any = None) -> Any:
     """The loss of each slice of logits, or the sum or mean of those losses.
 
     Parameters
@@ -166,7 +138,7 @@ def cross_entropy(x: Any, target: Any, /, axis: Axis = LAST, *, dim: Axis = UNSE
 
 
 @calls(_entropy)
-def entropy(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
+def entropy(x: Any, /, axis: Any = LAST, *, dim: Any = UNSET, mask: Any = None,
             temperature: Any = 1.0, keepdims: bool = False, dtype: Any = None) -> Any:
     """The entropy of each slice's softmax, in nats; 0 if nothing is in the slice.
 
@@ -181,7 +153,7 @@ def entropy(x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None
 
 
 @calls(_kl_divergence)
-def kl_divergence(x: Any, other: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET, mask: Any = None,
+def kl_divergence(x: Any, other: Any, /, axis: Any = LAST, *, dim: Any = UNSET, mask: Any = None,
                   temperature: Any = 1.0, keepdims: bool = False, dtype: Any = None) -> Any:
     """``sum(p * log(p / q))`` of each slice, for ``p = softmax(x)`` and ``q = softmax(other)``.
 
@@ -198,15 +170,8 @@ def kl_divergence(x: Any, other: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET
     return call(_kl_divergence, given, axis, dim, dtype, bool(keepdims))
 
 
-@overload
-def softmax_backward(grad: Any, y: A, /, axis: Axis = ..., *, dim: Axis = ...,
-                     temperature: Any = ..., dtype: Any = ..., out: A | None = ...) -> A: ...
-@overload
-def softmax_backward(grad: Any, y: Listed, /, axis: Axis = ..., *, dim: Axis = ...,
-                     temperature: Any = ..., dtype: Any = ...,
-                     out: Floats | None = ...) -> Floats: ...
 @calls(_softmax_backward)
-def softmax_backward(grad: Any, y: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
+def softmax_backward(grad: Any, y: Any, /, axis: Any = LAST, *, dim: Any = UNSET,
                      temperature: Any = 1.0, dtype: Any = None, out: Any = None) -> Any:
     """The gradient to `x`, given ``y = softmax(x)`` and the gradient `grad` to `y`.
 
@@ -221,15 +186,8 @@ def softmax_backward(grad: Any, y: Any, /, axis: Axis = LAST, *, dim: Axis = UNS
     return call(_softmax_backward, (y, grad, temperature, out), axis, dim, dtype)
 
 
-@overload
-def log_softmax_backward(grad: Any, y: A, /, axis: Axis = ..., *, dim: Axis = ...,
-                         temperature: Any = ..., dtype: Any = ..., out: A | None = ...) -> A: ...
-@overload
-def log_softmax_backward(grad: Any, y: Listed, /, axis: Axis = ..., *, dim: Axis = ...,
-                         temperature: Any = ..., dtype: Any = ...,
-                         out: Floats | None = ...) -> Floats: ...
 @calls(_log_softmax_backward)
-def log_softmax_backward(grad: Any, y: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
+def log_softmax_backward(grad: Any, y: Any, /, axis: Any = LAST, *, dim: Any = UNSET,
                          temperature: Any = 1.0, dtype: Any = None, out: Any = None) -> Any:
     """As `softmax_backward`, given ``y = log_softmax(x)``. Here ``y == -inf`` counts as masked.
 
@@ -242,7 +200,7 @@ def log_softmax_backward(grad: Any, y: Any, /, axis: Axis = LAST, *, dim: Axis =
 
 
 @calls(_logsumexp_backward)
-def logsumexp_backward(grad: Any, x: Any, /, axis: Axis = LAST, *, dim: Axis = UNSET,
+def logsumexp_backward(grad: Any, x: Any, /, axis: Any = LAST, *, dim: Any = UNSET,
                        mask: Any = None, temperature: Any = 1.0, weights: Any = None,
                        keepdims: bool = False, dtype: Any = None) -> Any:
     """The gradient to `x` of `logsumexp`. `grad` has the shape of its result, or is one number.
@@ -259,10 +217,10 @@ def logsumexp_backward(grad: Any, x: Any, /, axis: Axis = LAST, *, dim: Axis = U
 
 
 @calls(CROSS_ENTROPY_BACKWARD)
-def cross_entropy_backward(grad: Any, x: Any, target: Any, /, axis: Axis = LAST, *,
-                           dim: Axis = UNSET, mask: Any = None, temperature: Any = 1.0,
+def cross_entropy_backward(grad: Any, x: Any, target: Any, /, axis: Any = LAST, *,
+                           dim: Any = UNSET, mask: Any = None, temperature: Any = 1.0,
                            weight: Any = None, label_smoothing: Any = 0.0,
-                           ignore_index: int | None = None, reduction: Reduction = "none",
+                           ignore_index: int | None = None, reduction: str = "none",
                            dtype: Any = None, out: Any = None) -> Any:
     """The gradient to `x` of `cross_entropy`. `grad` has the shape of its result, or is one number.
 
@@ -276,10 +234,6 @@ def cross_entropy_backward(grad: Any, x: Any, target: Any, /, axis: Axis = LAST,
     return call(CROSS_ENTROPY_BACKWARD.of(reduction), given, axis, dim, dtype)
 
 
-@overload
-def softmax_jacobian(y: A, /) -> A: ...
-@overload
-def softmax_jacobian(y: Listed, /) -> Floats: ...
 @calls(_diagonal)
 def softmax_jacobian(y: Any, /) -> Any:
     """The Jacobian of softmax along the last axis, given its result: (..., n) to (..., n, n).

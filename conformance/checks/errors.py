@@ -108,8 +108,8 @@ def mask(trial: Trial) -> None:
     trial.needs_contract("the contract's errors")
     for function in WITH_MASK:
         call = call_for(function, rows())
-        for dtype in np.float32, np.int32:
-            refuses(trial, changed(call, mask=np.ones(LENGTH, dtype)), TypeError, saying=["add"])
+        for dtype, advice in ("float32", "add"), ("int32", "!= 0"):
+            refuses(trial, changed(call, mask=np.ones(LENGTH, dtype)), TypeError, saying=[advice])
         for shape in (2, 1, LENGTH), (LENGTH + 1,):
             refuses(trial, changed(call, mask=np.ones(shape, bool)), ValueError)
 

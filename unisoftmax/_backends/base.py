@@ -98,6 +98,10 @@ class Backend:
         clean = np.array(host, dtype=host.dtype.newbyteorder("="), order="C")
         return self.xp.asarray(clean, device=self.device(beside))
 
+    def exports(self) -> bool:
+        """Whether a program is being written for a runtime that has operators of its own."""
+        return False
+
     def array_api(self) -> Namespace:
         """The namespace that `array_api_compat.array_namespace` gives for its arrays."""
         return self.xp

@@ -69,7 +69,8 @@ def _detected(value: Any) -> Backend:
     kind = type(value)
     raise TypeError(
         f"cannot work on {kind.__module__}.{kind.__qualname__}: expected a dense array of NumPy, "
-        "PyTorch, JAX, CuPy, Dask, TensorFlow or an array-API library, or a list of numbers"
+        "PyTorch, JAX, CuPy, Dask, TensorFlow or an array-API library, a container of pandas, "
+        "xarray, polars or Arrow, or a list"
     )
 
 

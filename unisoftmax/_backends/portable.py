@@ -68,6 +68,12 @@ class Evaluator:
         """An operation of the table. `spare` is None, or an array that may take the result."""
         return (OPERATIONS[op].operator or getattr(self.xp, op))(*args)
 
+    def native(
+        self, name: str, fill: float, axis: int, logits: Array, factor: Array = None
+    ) -> Array:
+        """For a back end that `exports`."""
+        raise NotImplementedError
+
     def in_full_rank(self, array: Array, port: Port, rank: int) -> Array:
         """A view with a dimension for each of the task's axes. One of no dimensions stays so."""
         if not port.axes or port.is_in_full_rank(rank):
@@ -154,6 +160,9 @@ class _Evaluation:
                 return library.gap(self._array(args[0]), self._values[args[1]], spare)
             case "where":
                 return self._xp.where(self._array(args[0]), *self._mixed(args[1:]))
+            case "native":
+                name, fill = node.value
+                return library.native(name, fill, self._task.axes[0], *map(self._array, args))
             case op if op in REDUCTIONS:
                 return self._reduced(node)
         takes_numbers = OPERATIONS[node.op].operator is not None

@@ -3,6 +3,7 @@
 Native sums are not accurate enough: NumPy's is 490,000 roundings off down a column of a million.
 """
 
+from collections.abc import Callable
 from math import inf
 
 from .._types import Array, Namespace
@@ -17,7 +18,9 @@ def widened(xp: Namespace, values: Array, axes: tuple[int, ...]) -> Array:
     return xp.astype(xp.sum(values, axis=axes, keepdims=True, dtype=xp.float64), values.dtype)
 
 
-def in_two_parts(xp: Namespace, values: Array, axes: tuple[int, ...]) -> Array:
+def in_two_parts(
+    xp: Namespace, values: Array, axes: tuple[int, ...], of_rest: Callable[..., Array] = native
+) -> Array:
     """For values with no wider type that must not be sliced: sharded, or of a symbolic length.
 
     Rounded to a grid coarse enough, the values add up exactly in any order. What the rounding left
@@ -25,7 +28,7 @@ def in_two_parts(xp: Namespace, values: Array, axes: tuple[int, ...]) -> Array:
     """
     bound = 2 * native(xp, xp.abs(values), axes)
     coarse = xp.where(bound < inf, (values + bound) - bound, 0.0)
-    return native(xp, coarse, axes) + native(xp, values - coarse, axes)
+    return native(xp, coarse, axes) + of_rest(xp, values - coarse, axes)
 
 
 def by_halves(xp: Namespace, values: Array, axes: tuple[int, ...]) -> Array:

@@ -52,7 +52,10 @@ class CheckedCall:
         is_summed = definition.is_total and definition.gives[0].kind == "slice"
         stored = work if is_summed else result  # Halves are rounded once, at the end.
         outputs = [self._port("result", role.kind, stored, keepdims) for role in definition.gives]
-        formula = positional(definition, tuple((port.name, port.kind) for port, _ in inputs))
+        written = (
+            len(checked.axes) == 1 and backend.exports() and definition.exported
+        ) or definition
+        formula = positional(written, tuple((port.name, port.kind) for port, _ in inputs))
         self.task = self._task(definition.name, formula, inputs, outputs)
         main, results = len(self._builder.steps), self._add(self.task, inputs)
         if is_summed:

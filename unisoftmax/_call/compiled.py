@@ -30,6 +30,7 @@ def in_graph(
     keepdims: bool,
 ) -> Any:
     """`run` takes a back end and then the arguments of `call`, which is for other arrays."""
+    given = tuple(map(_stacked, given))
     if not isinstance(given[0], torch.Tensor):
         return torch.compiler.disable(call)(definition, given, axis, UNSET, dtype, keepdims)
     operands = [
@@ -86,6 +87,11 @@ def _kept(value: Any) -> int:
 @torch.compiler.assume_constant_result
 def _name(dtype: Any) -> str:
     return str(np.dtype(dtype).name)
+
+
+def _stacked(value: Any) -> Any:
+    is_listed = isinstance(value, list | tuple) and len(value) > 0
+    return torch.stack(value) if is_listed and all(map(torch.is_tensor, value)) else value
 
 
 def _traceable(role: Role, value: Any, first: Any) -> Any:

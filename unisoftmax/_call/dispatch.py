@@ -9,10 +9,11 @@ from .._backends.base import Backend, Memo
 from .._backends.lookup import backend_of
 from .._functions.definition import Definition
 from .._switch import switched_off
+from . import containers, fx, programs
 from . import out as out_argument
-from . import programs
 from .axes import LAST, UNSET, Axes, chosen
 from .checked import CheckedCall
+from .signatures import public_call
 
 _seen = Memo()
 
@@ -31,17 +32,36 @@ def call(
         from .compiled import in_graph
 
         return in_graph(first_call, call, definition, given, axis, dtype, keepdims)
-    backend, key = backend_of(given[0]), None
-    if (signature := backend.signature(given)) is not None:
-        key = (definition, signature, axis, dtype, keepdims, switched_off())
-        if (known := _seen.get(key)) is not None:
-            run, operands_of = known
-            results = run(*operands_of(given))
-            return results[0] if len(results) == 1 else tuple(results)
-    elif type(given[0]) is list:  # As an array it has a signature.
+    try:
+        backend = backend_of(given[0])
+    except TypeError:  # It may be a container. If not, this is raised again.
+        return _call_unseen(definition, given, axis, dtype, keepdims)
+    if (signature := backend.signature(given)) is None:
+        return _call_unseen(definition, given, axis, dtype, keepdims)
+    key = (definition, signature, axis, dtype, keepdims, switched_off())
+    if (known := _seen.get(key)) is None:
+        return first_call(backend, definition, given, axis, dtype, keepdims, key)
+    run, operands_of = known
+    results = run(*operands_of(given))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _call_unseen(
+    definition: Definition, given: tuple[Any, ...], axis: Axes, dtype: Any, keepdims: bool
+) -> Any:
+    """For arguments that have no signature as they are."""
+    if tracer := fx.tracer_of(given):
+        node = public_call(definition, given, axis, dtype, keepdims)
+        return tracer.create_proxy("call_function", *node)
+    if any(map(containers.is_wrapped, given[: len(definition.roles)])):
+        plain = containers.Unwrapped(definition, given, axis, keepdims)
+        results = call(definition, tuple(plain.given), plain.axis, UNSET, dtype, keepdims)
+        return results if results is given[-1] else plain.rewrapped(results)
+    backend = backend_of(given[0])
+    if type(given[0]) is list:  # As an array it has a signature.
         array = backend.adopt(given[0], next(iter(definition.roles)))
         return call(definition, (array, *given[1:]), axis, UNSET, dtype, keepdims)
-    return first_call(backend, definition, given, axis, dtype, keepdims, key)
+    return first_call(backend, definition, given, axis, dtype, keepdims)
 
 
 def first_call(

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from .._backends.lookup import backend_of
 from .._functions.jacobian import diagonal
-from . import jacobian, programs
+from . import containers, jacobian, programs
 from . import out as out_argument
-from .axes import chosen
 from .checked import CheckedCall
+from .signatures import bound_call
 
 
 class Explanation(NamedTuple):
@@ -41,22 +41,20 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     if path := getattr(function, "path", None):
         library, runner = path(*args, **kwargs)
         return Explanation(function.__name__, library, runner.fused, runner.reason)
-    if (definition := getattr(function, "definition", None)) is None:
+    if not hasattr(function, "definition"):
         raise TypeError(
             "explain takes one of unisoftmax's array functions, or a function from fuse or "
             f"value_and_grad, not {function!r}"
         )
-    bound = inspect.signature(function).bind(*args, **kwargs)
-    bound.apply_defaults()
-    named = bound.arguments
-    definition = definition.chosen(named)
-    given, out = [named[name] for name in definition.roles], named.get("out")
-    backend = backend_of(given[0])
+    definition, wrapped, axis, dtype, keepdims = bound_call(function, args, kwargs)
+    plain = containers.Unwrapped(definition, wrapped, axis, keepdims)
+    backend, out = backend_of(plain.given[0]), kwargs.get("out")
     if definition is diagonal:
-        runner = backend.explained(*jacobian.last_step(backend, *given))
+        runner = backend.explained(*jacobian.last_step(backend, *plain.given))
     else:
-        options = chosen(named["axis"], named["dim"]), named["dtype"], named.get("keepdims", False)
-        call = CheckedCall(backend, definition, given, *options, may_widen=out is None)
+        call = CheckedCall(
+            backend, definition, plain.given, plain.axis, dtype, keepdims, out is None
+        )
         prepared = call.program, call.operands, backend.explained
         runner = programs.path(
             backend, *prepared if out is None else out_argument.writing(call, out)

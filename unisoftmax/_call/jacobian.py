@@ -10,7 +10,9 @@ from .._backends.lookup import backend_of
 from .._functions.jacobian import diagonal, matrix
 from .._graph.task import Task
 from .._types import Array
+from . import containers, fx
 from .checked import CheckedCall
+from .signatures import public_call
 
 _MOST_ENTRIES = 2**31
 
@@ -20,6 +22,9 @@ def jacobian(y: Any) -> Array:
         from .compiled import unary_in_graph
 
         return unary_in_graph(_on, jacobian, y)
+    if tracer := fx.tracer_of([y]):
+        return tracer.create_proxy("call_function", *public_call(diagonal, [y], -1, None, False))
+    y = containers.plain("y", y)  # Two axes of the result would have one name.
     return _on(backend_of(y), y)
 
 

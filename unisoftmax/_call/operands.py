@@ -155,10 +155,10 @@ class Operands:
     def _mask(self, name: str, value: Any) -> Bound:
         mask = self.beside.own_or_host(name, value, bool)
         if mask.dtype != "bool":
-            raise TypeError(
-                f"{name} must be boolean (True keeps), not {mask.dtype}; "
-                "add an additive mask to x instead"
-            )
+            advice = f"if it holds 0 and 1, pass `{name} != 0`"
+            if mask.dtype in FLOATS:
+                advice = f"add an additive mask to {self.beside.first.name} instead, or {advice}"
+            raise TypeError(f"{name} must be boolean (True keeps), not {mask.dtype}; {advice}")
         return self._values(mask, False, read_as="bool")
 
     def _temperature(self, name: str, value: Any) -> list[Bound]:
@@ -212,13 +212,27 @@ class Operands:
             raise ValueError(
                 f"{name} is {target.dtype} of shape {target.shape}; for {self._first_described} it "
                 f"must be integer labels of shape {self._shape(axes)}, or probabilities of shape "
-                f"{self.shape}"
+                f"{self.shape}{self._target_advice(target, self._shape(axes))}"
             )
         if ignored is not None:
             raise ValueError(
                 f"{ignored_name} applies to class labels, but {name} holds probabilities"
             )
         return [self._array(target, self._axes_of("full"), 0)]
+
+    def _target_advice(self, target: Argument, labels: tuple[int, ...]) -> str:
+        if target.shape == labels:
+            return ". Convert the labels to integers; a missing one can be the ignored label"
+        if target.shape == self._shape(self._axes_of("slice")):
+            return ". Squeeze out the axis of length 1"
+        fitting = [
+            i
+            for i in range(len(self.shape))
+            if target.shape == (*self.shape[:i], *self.shape[i + 1 :])
+        ]
+        return (
+            f". If the classes are on axis {fitting[0]}, pass dim={fitting[0]}" if fitting else ""
+        )
 
     def _ignored_label(self) -> tuple[str, int | None]:
         for name, value in self._given.items():

@@ -2,24 +2,14 @@
 
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
-from typing import Any, TypeVar
+from typing import Any
 
-from .._functions.definition import Definition, Variants
+from .._functions.definition import Definition
 from .axes import LAST, UNSET
 from .dispatch import call
+from .signatures import calls
 
-F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"axis": LAST, "dim": UNSET, "keepdims": False, "dtype": None, "out": None}
-
-
-def calls(definition: Definition | Variants) -> Callable[[F], F]:
-    """Mark a function whose parameters are named as the definition's roles, for `explain`."""
-
-    def mark(function: F) -> F:
-        function.definition = definition  # type: ignore[attr-defined]
-        return function
-
-    return mark
 
 
 def function_of(definition: Definition) -> Callable[..., Any]:

@@ -6,15 +6,15 @@ from functools import wraps
 from typing import Any
 
 from .._backends.base import Backend, Memo, Runner
-from .._backends.lookup import array_backend_of
-from .._backends.numpy import NUMPY
+from .._backends.lookup import array_backend_of, backend_of
 from .._graph.program import Program
 from .._switch import switched_off
 from .._tracing.calls import TracedCall, leader, traced
 from .._tracing.stages import program_of
 from .._tracing.values import TracedValue, Untraceable
 from .._types import FLOATS
-from . import programs
+from . import containers, programs
+from .signatures import bound_call, public_call
 
 _runs = Memo()
 
@@ -54,12 +54,29 @@ def value_and_grad(
             from .compiled import value_and_gradients
 
             value, gradients = value_and_gradients(function, places, args, kwargs)
+        elif any(map(containers.library_of, (*args, *kwargs.values()))):
+            value, gradients = _of_containers(function, places, args, kwargs)
         else:
             value, gradients = _Differentiation(function, places, args, kwargs).run()
         return value, tuple(gradients) if is_several else gradients[0]
 
     both.path = lambda *a, **k: _Differentiation(function, places, a, k).path()  # type: ignore[attr-defined]
     return both
+
+
+def _of_containers(
+    function: Callable[..., Any], places: Sequence[int], args: Any, kwargs: Any
+) -> tuple[Any, Sequence[Any]]:
+    if not hasattr(function, "definition"):
+        raise TypeError(
+            "value_and_grad takes labelled arrays and columns only for unisoftmax's own functions, "
+            "since the steps of any other would not align them; pass their plain arrays"
+        )
+    definition, given, axis, dtype, keepdims = bound_call(function, args, kwargs)
+    plain = containers.Unwrapped(definition, given, axis, keepdims)
+    _, args, kwargs = public_call(definition, plain.given, plain.axis, dtype, keepdims)
+    value, gradients = _Differentiation(function, places, args, kwargs).run()
+    return plain.rewrapped(value), list(map(plain.like_first, gradients))
 
 
 class _Differentiation:
@@ -76,7 +93,8 @@ class _Differentiation:
             if not -len(args) <= place < len(args):
                 raise TypeError(f"argnums has {place}, but {len(args)} arguments are positional")
             if array_backend_of(args[place]) is None:
-                args[place] = NUMPY.adopt(args[place], f"argument {place}")
+                array = containers.plain(f"argument {place}", args[place])
+                args[place] = backend_of(array).adopt(array, f"argument {place}")
         backend, first = leader(args, kwargs)  # type: ignore[misc]
         self._backend: Backend = backend
         self._call = self._traced(function, args, kwargs, first)

@@ -89,13 +89,15 @@ class Definition(Differentiable):
         roles: dict[str, Role],
         gives: Sequence[Full | PerSlice],
         widens: Widens,
-        logits: Text | None,
+        logits: Text | None = None,
+        exported: Text | None = None,
     ) -> None:
         super().__init__(formula)
         if set(roles) != set(self.parameters) - _SUPPLIED:
             raise TypeError(f"{self.name} takes {self.parameters}, but has roles for {[*roles]}")
         self.roles, self.gives, self.widens = roles, tuple(gives), widens
-        self.logits = logits and Definition(logits, roles, gives, widens, None)
+        self.logits = logits and Definition(logits, roles, gives, widens)
+        self.exported = exported and Definition(exported, roles, gives, widens)
         self._register()
 
     def chosen(self, options: Mapping[str, Any]) -> Definition:
@@ -149,14 +151,16 @@ def define(
     gives: Sequence[Full | PerSlice],
     widens: Widens = "never",
     logits: Text | None = None,
+    exported: Text | None = None,
     **roles: Role,
 ) -> Callable[[Text], Definition]:
     """Define a function by its formula, `f(xp, along, **operands)`, for one whole slice.
 
     `roles` says what each operand is. Results follow the first, and an absent one is None. If the
     result is probabilities, `logits` is a formula for logits that give them, which Keras asks for.
+    `exported` is a formula around a runtime's own operator, for a slice along one axis.
     """
-    return lambda formula: Definition(formula, roles, gives, widens, logits)
+    return lambda formula: Definition(formula, roles, gives, widens, logits, exported)
 
 
 @cache

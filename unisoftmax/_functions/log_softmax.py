@@ -5,12 +5,18 @@ from math import inf
 from .._graph.recorder import Along
 from .._types import Array, Namespace
 from .definition import define
+from .exported import around
 from .roles import Full, Gradient, Logits, Mask, Temperature, Values
 from .steps import LOG_APART, LOG_DOMINANT, cooled, masked, shifted, temperature_backward
 
 
 @define(
-    x=Logits(), mask=Mask(), temperature=Temperature(), gives=[Full()], widens="on accelerators"
+    x=Logits(),
+    mask=Mask(),
+    temperature=Temperature(),
+    gives=[Full()],
+    widens="on accelerators",
+    exported=around("log_softmax", if_masked=-inf),
 )
 def log_softmax(
     xp: Namespace, along: Along, x: Array, mask: Array = None, temperature: Array = None

@@ -3,6 +3,7 @@
 from .._graph.recorder import Along
 from .._types import ORDINARY_LIMIT, Array, Namespace
 from .definition import define
+from .exported import around
 from .log_softmax import log_softmax
 from .roles import Full, Gradient, Logits, Mask, Temperature, Values
 from .steps import APART, DOMINANT, cooled, masked, shifted, temperature_backward
@@ -22,6 +23,7 @@ def _logits(
     gives=[Full()],
     widens="on accelerators",
     logits=_logits,
+    exported=around("softmax", if_masked=0.0),
 )
 def softmax(
     xp: Namespace, along: Along, x: Array, mask: Array = None, temperature: Array = None

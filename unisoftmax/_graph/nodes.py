@@ -27,6 +27,7 @@ class Node:
     length      the number of entries in a slice
     merged      its first argument, a sum. The second is that sum's merge rule; see `rounds.py`
     shortcut    its first argument. The third is as good where the second, one a slice, holds
+    native      see `Along.native`. `value` is its name and its fill
     own         inside a merge rule, one tile's own value of its argument
     """
 

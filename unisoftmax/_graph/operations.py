@@ -46,7 +46,8 @@ def _expm1(xp: Namespace, x: Array) -> Array:
 
 def _log1p(xp: Namespace, x: Array) -> Array:
     whole = x + 1
-    lost = (x - (whole - 1)) / whole  # What rounding 1 + x dropped.
+    # What rounding 1 + x dropped. Without `abs`, a compiler would cancel the two ones.
+    lost = (x - (abs(whole) - 1)) / whole
     return xp.log(whole) + xp.where(abs(lost) < 1, lost, 0.0)
 
 

@@ -136,6 +136,14 @@ class Along:
         args = (spread(careful.node), holds.node, spread(quick.node))
         return Symbol(Node("shortcut", args, careful.dtype))
 
+    def native(self, name: str, logits: Array, factor: Array, fill: float) -> Array:
+        """The library's own function of that name along the slice. Only for an exported formula.
+
+        It is of `logits` times `factor`, if there is one. A slice that is all -inf gives `fill`.
+        """
+        args = [spread(logits.node), *([] if factor is None else [factor.node])]
+        return Symbol(Node("native", args, logits.dtype, [name, fill]))
+
     # Merge rules, which save a split slice a round; see `rounds.py`.
 
     def merged(self, total: Array, share: Array) -> Array:

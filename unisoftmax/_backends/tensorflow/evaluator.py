@@ -1,6 +1,7 @@
 """The portable path on TensorFlow's operations. In a graph, any size may be unknown."""
 
 from collections.abc import Sequence
+from math import prod
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,6 +11,7 @@ from ..._types import Array
 from .. import sums
 from ..portable import Axes, Evaluator
 
+_LONGEST_IN_TWO_PARTS = 2048  # In float32. Beyond it the rest is no longer small enough.
 _FOLDS, _FOLDED_PARTS = 8, 8  # These leave one value of every 2^24.
 
 
@@ -41,6 +43,7 @@ _xp = SimpleNamespace(
     pow=tf.pow,
     sqrt=tf.sqrt,
     squeeze=tf.squeeze,
+    stack=tf.stack,
     sum=lambda values, axis, keepdims, dtype: tf.reduce_sum(tf.cast(values, dtype), axis, keepdims),
     tanh=tf.tanh,
     where=_where,
@@ -67,9 +70,14 @@ class TensorFlowEvaluator(Evaluator):
         return {}
 
     def sum(self, values: Array, axes: Axes) -> Array:
-        return (sums.in_two_parts if values.dtype == tf.float64 else sums.widened)(
-            _xp, values, axes
-        )
+        if values.dtype == tf.float64:
+            return sums.in_two_parts(_xp, values, axes)
+        if tf.executing_eagerly():
+            return sums.widened(_xp, values, axes)
+        # A graph may be converted for TFLite, which has no float64.
+        lengths = [values.shape[axis] for axis in axes]
+        is_long = None in lengths or prod(lengths) > _LONGEST_IN_TWO_PARTS
+        return sums.in_two_parts(_xp, values, axes, sums.in_two_parts if is_long else sums.native)
 
 
 class FoldingEvaluator(TensorFlowEvaluator):

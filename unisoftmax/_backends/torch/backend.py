@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import os
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from math import prod
@@ -24,6 +25,7 @@ from ..strided import Allocator, Strided
 from . import autograd, gate
 from .evaluator import EVALUATOR
 from .gate import Mode, any_autocast, is_plain, not_memory
+from .onnx import ONNX_EVALUATOR
 
 _NAMES = {getattr(torch, name): name for name in ITEMSIZE}
 _HUGE_PAGE = 2**21
@@ -63,6 +65,10 @@ class Torch(Strided):
         is_known = applies and torch.amp.is_autocast_available(device)
         return bool(is_known and torch.is_autocast_enabled(device))
 
+    def exports(self) -> bool:
+        onnx = sys.modules.get("torch.onnx")
+        return bool(onnx and not is_plain() and onnx.is_in_onnx_export())
+
     def signature(self, operands: Sequence[Any]) -> Hashable:
         if not is_plain():
             return None
@@ -82,6 +88,8 @@ class Torch(Strided):
 
     def prepare(self, task: Task, operands: Sequence[Array]) -> Runner:
         """The mode says how the task is differentiated, and the tensors say how it runs."""
+        if self.exports():  # Nothing will differentiate it.
+            return Runner(partial(ONNX_EVALUATOR.run, task), False, "ONNX is being exported")
         wanted = _followed_by_autograd(operands)
         is_sharded = any(map(gate.is_sharded, _tensors(operands)))
         mode = gate.mode(bool(wanted), self.is_compiled)
