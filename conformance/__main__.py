@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import io
+import math
 import os
+import signal
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from . import backends, subjects
-from .checks import LEVELS
-from .parallel import run_in_parallel
+from .checks import LEVELS, select
 from .report.page import to_html
 from .report.summary import Report
 from .runner import Plan
+from .workers import Worker, run_plan
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,16 +29,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from .report import terminal
     except ImportError as error:
         parser.exit(2, f"{error}: the command needs the extra `conformance`\n")
-    if ":" in options.subject:
+    if options.subject not in subjects.NAMES:
         sys.path.insert(0, os.getcwd())  # As `python -m` does, and an installed script does not.
-    start = time.perf_counter()
-    try:
-        plan = Plan.of(options.subject, options.backend, options.level, options.check)
-    except (ValueError, backends.Unavailable) as error:
-        parser.error(str(error))
-    with terminal.progress(len(plan.cells)) as advance:
-        records = run_in_parallel(plan, options.subject, advance)
-    report = Report(plan, options.level, records, time.perf_counter() - start)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    start, worker = time.perf_counter(), Worker(options.subject, options.tolerance, options.timeout)
+    with _unwinding_on_sigterm(), contextlib.closing(worker):
+        try:
+            checks, name = select(options.level, options.check), worker.start()
+            plan = Plan.of(name, partial(worker.survey, subject=name), options.backend, checks)
+        except (ValueError, backends.Unavailable) as error:
+            parser.error(str(error))
+        with terminal.progress(len(plan.cells)) as advance:
+            records = run_plan(plan, worker, advance)
+    report = Report(plan, options.level, records, time.perf_counter() - start, options.tolerance)
     for path, render in (options.json, Report.to_json), (options.html, to_html):
         if path:
             path.write_text(render(report), encoding="utf-8")
@@ -43,12 +52,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return report.exit_status
 
 
+@contextlib.contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """So that the workers are ended too."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="unisoftmax-conformance",
         description="Check a softmax against its error bounds, and that back ends agree.",
-        epilog="Exit status: 0 all passed; 1 a check failed; 2 wrong usage, a named back end that "
-        "cannot run, or no check ran.",
+        epilog="Exit status: 0 all passed; 1 a check failed; 2 wrong usage, a subject or a named "
+        "back end that cannot run, or no check ran.",
     )
     parser.add_argument(
         "--backend",
@@ -60,8 +79,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--subject",
         default=subjects.DEFAULT,
-        metavar="NAME|MODULE:FUNCTION",
-        help=f"one of {', '.join(subjects.NAMES)}, or a softmax called as f(x, axis) "
+        metavar="NAME|MODULE[:NAME]",
+        help=f"one of {', '.join(subjects.NAMES)}, or your own module, object or function "
         "(default: unisoftmax, on both of its paths)",
     )
     parser.add_argument(
@@ -76,9 +95,26 @@ def _parser() -> argparse.ArgumentParser:
         metavar="PATTERN",
         help="run only the checks that match, such as 'axes.*'; may be repeated",
     )
+    parser.add_argument(
+        "--tolerance", type=_positive, default=1.0, metavar="FACTOR", help="multiply every bound"
+    )
+    parser.add_argument(
+        "--timeout",
+        type=_positive,
+        default=600.0,
+        metavar="SECONDS",
+        help="fail a check that takes longer (default: 600)",
+    )
     parser.add_argument("--json", type=_writable, metavar="FILE", help="write every record")
     parser.add_argument("--html", type=_writable, metavar="FILE", help="write a page with a plot")
     return parser
+
+
+def _positive(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a finite, positive number")
 
 
 def _writable(name: str) -> Path:

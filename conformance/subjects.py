@@ -1,4 +1,4 @@
-"""What is judged: unisoftmax, a library's own functions, or anyone's `f(x, axis)`."""
+"""What is judged: unisoftmax, a library's own functions, or anyone's module, object or function."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .adapter import Adapter
 from .backends import Function, Unavailable
+from .naming import described, importable_name, printable
 from .trials.call import PARAMETERS
 
 __all__ = ["NAMES", "Subject", "load"]
@@ -35,6 +37,8 @@ class Subject:
     scope: Callable[[], AbstractContextManager[Any]] = field(default=contextlib.nullcontext)
     explain: Function | None = None
     value_and_grad: Function | None = None
+    source: Any = field(default=None, repr=False)
+    """What `load` makes it from: a name that another process can load too, or an object."""
 
     def lacks(self, function: str, features: set[str]) -> str | None:
         """The first thing that this call needs and the subject does not offer."""
@@ -154,10 +158,22 @@ def _keras() -> Subject:
     )
 
 
-def _own(name: str, softmax: Any) -> Subject:
-    if not callable(softmax):
-        raise ValueError(f"{name} is a {type(softmax).__name__}, not a function f(x, axis)")
-    return Subject(name, {"softmax": lambda x, axis=-1: softmax(x, axis)}, {"softmax": _ANY_AXES})
+def _own(name: str, found: Any) -> Subject:
+    """A lone function is a softmax, unless it has the name of another of ours."""
+    functions = {
+        key: getattr(found, key) for key in PARAMETERS if callable(getattr(found, key, None))
+    }
+    if not functions and callable(found):
+        own_name = name.replace(":", ".").rpartition(".")[2]
+        functions = {own_name if own_name in PARAMETERS else "softmax": found}
+    if not functions:
+        raise ValueError(
+            f"{name} is a {type(found).__name__}: not a function, and it has none of "
+            f"{', '.join(PARAMETERS)}"
+        )
+    adapters = {key: Adapter(key, function) for key, function in functions.items()}
+    features = {key: adapter.options | _ANY_AXES for key, adapter in adapters.items()}
+    return Subject(name, adapters, features, value_and_grad=getattr(found, "value_and_grad", None))
 
 
 _SUBJECTS: dict[str, Callable[[], Subject]] = {
@@ -172,18 +188,23 @@ _SUBJECTS: dict[str, Callable[[], Subject]] = {
 NAMES = tuple(_SUBJECTS)
 
 
-def load(subject: str | Function | Subject) -> Subject:
-    """The subject for a name, a `MODULE:FUNCTION`, or a function `f(x, axis)`."""
+def load(subject: Any) -> Subject:
+    """The subject for one of `NAMES`, a `MODULE` or `MODULE:NAME`, or the object itself."""
     if isinstance(subject, Subject):
         return subject
     if not isinstance(subject, str):
-        named = subject if hasattr(subject, "__qualname__") else type(subject)
-        return _own(f"{named.__module__}:{named.__qualname__}", subject)
-    if subject not in _SUBJECTS and ":" not in subject:
-        choices = ", ".join(NAMES)
-        raise ValueError(f"no subject is called {subject!r}; give MODULE:FUNCTION or {choices}")
+        importable = importable_name(subject)
+        return replace(
+            _own(importable or described(subject), subject), source=importable or subject
+        )
     try:
         found = _SUBJECTS[subject]() if subject in _SUBJECTS else pkgutil.resolve_name(subject)
-    except Exception as error:  # Importing runs the user's code, which may raise anything.
-        raise Unavailable(f"cannot load {subject}: {type(error).__name__}: {error}") from error
-    return found if isinstance(found, Subject) else _own(subject, found)
+    except (Exception, SystemExit) as error:  # Importing runs the user's code.
+        reason = printable(f"{subject}: {type(error).__name__}: {error}")
+        if isinstance(error, ModuleNotFoundError) and error.name == subject not in _SUBJECTS:
+            choices = ", ".join(NAMES)
+            raise ValueError(
+                f"no subject is called {subject!r}; give MODULE, MODULE:FUNCTION or {choices}"
+            ) from None
+        raise Unavailable(f"cannot load {reason}") from error
+    return replace(found if isinstance(found, Subject) else _own(subject, found), source=subject)

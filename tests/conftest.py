@@ -29,6 +29,7 @@ _NEEDS = {
     "export/test_tflite.py": ["tensorflow", "ai_edge_litert"],
     "triton_offline": ["triton", "cuda"],
     "harness/test_peers.py": ["torch", "jax"],
+    "harness/test_own_subjects.py": ["scipy"],
     "harness/test_scipy.py": ["scipy"],
     "harness/test_keras.py": ["tensorflow", "keras"],
 }

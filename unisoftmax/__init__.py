@@ -22,7 +22,6 @@ __version__ = "0.2.0.dev0"
 
 __all__ = [
     "Explanation",
-    "__version__",
     "cross_entropy",
     "cross_entropy_backward",
     "entropy",

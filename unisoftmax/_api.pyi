@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 _Item = TypeVar("_Item", covariant=True)
 
 class _Listed(Protocol[_Item]):
-    """A list, tuple or range. A string's `in` takes only strings, and an array's == gives no bool."""
+    """A list or tuple. A string's `in` takes only strings, and an array's == gives no bool."""
 
     def __iter__(self) -> Iterator[_Item]: ...
     def __contains__(self, value: object, /) -> bool: ...

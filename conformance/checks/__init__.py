@@ -13,6 +13,7 @@ from . import (  # noqa: F401
     losses,
     measures,
     options,
+    ordinary,
     paths,
     pitfalls,
     programs,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..trials.call import Call
+from ..trials.record import Failure
 from ..trials.trial import Trial
 from ._registry import check
 
@@ -23,9 +24,10 @@ def tutorials(trial: Trial) -> None:
         with trial.case():
             x, printed = np.array(example["x"], np.float32), np.array(example["y"])
             y = trial.execute(call := Call.of("softmax", x, axis=example["axis"])).result
-            # The tolerance is absolute because it is the rounding of the printed digits.
-            matches = y.shape == printed.shape and (np.abs(y - printed) <= example["atol"]).all()
-            trial.require(matches, f"{example['name']}: {y.tolist()}, not {example['y']}", call)
+            failure = Failure(f"{example['name']}: {y.tolist()}, not {example['y']}", call)
+            # This bound is absolute because it is the rounding of the printed digits.
+            error = np.abs(y - printed).max() if y.shape == printed.shape else np.inf
+            trial.within(float(error) / example["atol"], failure)
 
 
 @check("examples.image", "Over the channels of a uint8 image, it is the softmax of each pixel.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..oracle.expected import SUM_BOUND
 from ..trials.call import Call
+from ..trials.record import Failure
 from ..trials.trial import Trial
 from ._inputs import FLOATS, LENGTH, PATTERNS, both_ways, generator, normal, rows
 from ._registry import check
@@ -27,8 +28,9 @@ def sums_to_one(trial: Trial) -> None:
                     ((row >= 0) & (row <= 2)).all(), f"slice {k} is no distribution", call
                 )
                 excess = math.fsum([*row.tolist(), -1.0])
-                allowed = SUM_BOUND * np.finfo(x.dtype).eps
-                trial.require(abs(excess) <= allowed, f"slice {k} sums to 1 {excess:+.3g}", call)
+                allowed = SUM_BOUND * float(np.finfo(x.dtype).eps)
+                failure = Failure(f"slice {k} sums to 1 {excess:+.3g}", call)
+                trial.within(abs(excess) / allowed, failure)
 
 
 @check("invariance.shift", "Adding a constant to a slice changes nothing.", "core")

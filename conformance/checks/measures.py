@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..trials.call import Call
+from ..trials.record import Failure
 from ..trials.trial import Trial
 from ._inputs import FLOATS, LENGTH, MEASURES, call_for, normal, rows, special_rows, with_holes
 from ._registry import check
@@ -27,7 +28,7 @@ def close(trial: Trial) -> None:
         trial.verify("kl_divergence", x, other + np.float32(100), axis=-1)
         with trial.case():
             error = np.abs(trial.execute(call).result / trial.expected(call).value - 1).max()
-            trial.require(error < 1e-3, f"it is off by {error:.2%}", call)
+            trial.within(float(error) / 1e-3, Failure(f"it is off by {error:.2%}", call))
 
 
 @check("kl_divergence.equal", "It is exactly 0 for equal logits, and never below 0.")

@@ -18,6 +18,8 @@ class Verdict:
     """The largest error as a share of its bound. Above 1 is a failure."""
     index: tuple[int, ...] = ()
     fault: str | None = None
+    sum_ratio: float = 0.0
+    """For a softmax, the same for how far a slice's sum is from 1."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,11 @@ class Expected:
         )
         return np.where(right, 0.0, np.where(np.isnan(errors), np.inf, errors))
 
-    def judge(self, actual: Any) -> Verdict:
-        """Find the entry, or failing that the slice, that is furthest outside its bound."""
+    def judge(self, actual: Any, tolerance: float = 1.0) -> Verdict:
+        """Find the entry, or failing that the slice, that is furthest outside its bound.
+
+        It is a fault only beyond `tolerance` times that bound.
+        """
         actual = np.asarray(actual)
         if actual.shape != self.value.shape:
             return Verdict(np.inf, fault=f"the shape is {actual.shape}, not {self.value.shape}")
@@ -66,22 +71,25 @@ class Expected:
             return Verdict(np.inf, fault=f"the type is {actual.dtype.name}, not {self.dtype}")
         errors = self.errors(actual)
         ratio, index = worst(errors, self.bound)
-        if ratio > 1:
-            fault = f"entry {index} is {float(actual[index])!r}, not {float(self.value[index])!r}"
-            excess = f": {ratio:.3g} times the bound" if np.isfinite(ratio) else ""
-            return Verdict(ratio, index, fault + excess)
+        start: tuple[int, ...]
+        share, start, excesses = 0.0, (), np.zeros(())
         if self.sums_over is not None and self.dtype in ("float32", "float64"):
             # The true slice sums to 1, so the errors sum to the excess, with no cancellation.
-            excesses = np.asarray(errors.sum(self.sums_over, keepdims=True))
+            with np.errstate(all="ignore"):
+                excesses = np.asarray(errors.sum(self.sums_over, keepdims=True))
             share, start = worst(excesses, SUM_BOUND * FORMATS[self.dtype].eps)
-            if share > 1:
-                fault = f"the slice through {start} sums to 1 {excesses[start]:+.3g}"
-                return Verdict(share, start, f"{fault}: {share:.3g} times the bound")
-        return Verdict(ratio, index)
+        if ratio > tolerance:
+            fault = f"entry {index} is {float(actual[index])!r}, not {float(self.value[index])!r}"
+            excess = f": {ratio:.3g} times the bound" if np.isfinite(ratio) else ""
+            return Verdict(ratio, index, fault + excess, share)
+        if share > tolerance:
+            fault = f"the slice through {start} sums to 1 {excesses[start]:+.3g}"
+            return Verdict(share, start, f"{fault}: {share:.3g} times the bound", share)
+        return Verdict(ratio, index, None, share)
 
-    def check(self, actual: Any) -> None:
+    def check(self, actual: Any, tolerance: float = 1.0) -> None:
         """Raise `AssertionError` unless `actual` has the right shape, type and values."""
-        if fault := self.judge(actual).fault:
+        if fault := self.judge(actual, tolerance).fault:
             raise AssertionError(fault)
 
 

@@ -18,7 +18,9 @@ def to_html(report: Report) -> str:
         title=escape(report.title),
         verdict="failed" if report.exit_status else "passed",
         summary=escape(report.summary),
-        notes="".join(f"<li>{escape(note)}</li>" for note in report.notes),
+        notes="".join(
+            f"<li>{escape(note)}</li>" for note in (report.advice, *report.notes) if note
+        ),
         legend="".join(
             f'<li><i style="background:{colour(number)}"></i>{escape(name)}</li>'
             for number, name in enumerate(columns)

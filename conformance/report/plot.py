@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from html import escape
+from itertools import product
 
 from ..trials.record import Record
 
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c6d31", "#7b5cd6")
 
+_DIRECTIONS = ("rows", "columns")
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 504, 34, 274
 _LOWEST, _HIGHEST = -2, 2  # Decades of error over bound. Points outside are drawn at the edge.
 _EDGES = {_LOWEST: "≤ ", _HIGHEST: "≥ "}
@@ -21,7 +23,7 @@ def colour(column: int) -> str:
 
 
 def error_plot(columns: Mapping[str, list[Record]], dtype: str) -> str:
-    """A line for each column: its largest error in each octave of lengths."""
+    """For each back end, a line for rows and one for columns: the worst error in each octave."""
     parts = [f'<text x="{_LEFT}" y="18" class="title">{dtype}</text>']
     for decade in range(int(_LONGEST) + 1):
         x, power = _x(10**decade), f'<tspan dy="-5" font-size="9">{decade}</tspan>'
@@ -37,14 +39,14 @@ def error_plot(columns: Mapping[str, list[Record]], dtype: str) -> str:
         f'<text x="{middle}" y="{_BOTTOM + 38}" text-anchor="middle">slice length</text>',
         '<text transform="translate(12 154) rotate(-90)" text-anchor="middle">error / bound</text>',
     ]
-    for number, (name, records) in enumerate(columns.items()):
-        points = _worst_by_octave(records, dtype)
+    for (number, (name, records)), along in product(enumerate(columns.items()), _DIRECTIONS):
+        points = _worst_by_octave(records, dtype, along)
         line = " ".join(f"{_x(length)},{_y(ratio)}" for ratio, length in points)
         radius = 2 + (len(columns) - 1 - number) / 2  # Shrinking, so that equal points all show.
-        parts.append(f'<g color="{colour(number)}"><polyline points="{line}"/>')
+        parts.append(f'<g class="{along}" color="{colour(number)}"><polyline points="{line}"/>')
         parts += [
             f'<circle cx="{_x(length)}" cy="{_y(ratio)}" r="{radius}">'
-            f"<title>{escape(name)}: {ratio:.3g} at length {length}</title></circle>"
+            f"<title>{escape(name)}, {along}: {ratio:.3g} at length {length}</title></circle>"
             for ratio, length in points
         ]
         parts.append("</g>")
@@ -52,11 +54,12 @@ def error_plot(columns: Mapping[str, list[Record]], dtype: str) -> str:
     return f'<svg viewBox="0 0 520 320" role="img" aria-label="{described}">{"".join(parts)}</svg>'
 
 
-def _worst_by_octave(records: list[Record], dtype: str) -> list[tuple[float, int]]:
+def _worst_by_octave(records: list[Record], dtype: str, along: str) -> list[tuple[float, int]]:
     octaves: dict[int, list[tuple[float, int]]] = {}
     for record in records:
         for point in record.measurements if record.check.startswith("accuracy.") else ():
-            if point.dtype == dtype and point.ratio > 1e-4:  # An exact result says nothing.
+            # An exact result says nothing.
+            if (point.dtype, point.along) == (dtype, along) and point.ratio > 1e-4:
                 octaves.setdefault(point.length.bit_length(), []).append(
                     (point.ratio, point.length)
                 )

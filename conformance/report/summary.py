@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import decimal
 import json
 import math
 import statistics
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -21,10 +23,12 @@ class Report:
     records: list[Record]
     """For the back ends that ran."""
     seconds: float
+    tolerance: float = 1.0
 
     @property
     def title(self) -> str:
-        return f"Conformance of {self.plan.subject.name}, level {self.level}"
+        widened = "" if self.tolerance == 1 else f", with every bound times {self.tolerance:g}"
+        return f"Conformance of {self.plan.subject}, level {self.level}{widened}"
 
     @property
     def columns(self) -> dict[str, list[Record]]:
@@ -61,6 +65,23 @@ class Report:
         return notes
 
     @property
+    def failed_checks(self) -> list[str]:
+        """A line for each, with where it failed and by how much."""
+        by_check: dict[str, list[Record]] = {}
+        for record in self.failures:
+            by_check.setdefault(record.check, []).append(record)
+        lines = []
+        for check, records in by_check.items():
+            needed = smallest_tolerance(records)
+            excess = f" ({needed:g} times the bound)" if needed < math.inf else ""
+            lines.append(f"{check} on {', '.join(map(label, records))}{excess}")
+        return lines
+
+    @property
+    def advice(self) -> str:
+        return tolerance_advice(self.records, "--tolerance ")
+
+    @property
     def counts(self) -> dict[str, int]:
         counts = Counter(record.status for record in self.records)
         return {status.value: counts[status] for status in Status}
@@ -68,7 +89,8 @@ class Report:
     @property
     def summary(self) -> str:
         counts = ", ".join(f"{count} {status}" for status, count in self.counts.items())
-        return f"{counts} in {self.seconds:.1f} s"
+        widened = "" if self.tolerance == 1 else f", at a tolerance of {self.tolerance:g}"
+        return f"{counts} in {self.seconds:.1f} s{widened}"
 
     @property
     def exit_status(self) -> int:
@@ -78,8 +100,10 @@ class Report:
 
     def to_json(self) -> str:
         document = {
-            "subject": self.plan.subject.name,
+            "subject": self.plan.subject,
             "level": self.level,
+            "tolerance": self.tolerance,
+            "smallest_tolerance": _plain(smallest_tolerance(self.records)),
             "exit_status": self.exit_status,
             "seconds": self.seconds,
             "counts": self.counts,
@@ -87,6 +111,21 @@ class Report:
             "records": [_plain(record) for record in self.records + self.plan.absences],
         }
         return json.dumps(document, indent=1, allow_nan=False)
+
+
+def smallest_tolerance(records: Iterable[Record]) -> float:
+    """That would pass them all, rounded up to three digits."""
+    needed = max((record.smallest_tolerance or 0.0 for record in records), default=0.0)
+    return float(decimal.Context(3, decimal.ROUND_CEILING).create_decimal(repr(needed)))
+
+
+def tolerance_advice(records: Sequence[Record], option: str) -> str:
+    hopeless = {record.check for record in records if record.smallest_tolerance == math.inf}
+    needed = smallest_tolerance(r for r in records if r.check not in hopeless)
+    if not hopeless:
+        return f"The smallest tolerance that passes: {option}{needed:g}" if needed else ""
+    rest = f"; the rest pass with {option}{needed:g}" if needed > 1 else ""
+    return f"No tolerance passes {len(hopeless)} of the checks{rest}"
 
 
 def label(record: Record) -> str:

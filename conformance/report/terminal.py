@@ -57,6 +57,11 @@ def show(report: Report) -> None:
             console.print(code, soft_wrap=True)
     for note in report.notes:
         console.print(note, soft_wrap=True)
+    if report.failures:
+        console.print("\nFailed:", style="bold red")
+        console.print("\n".join(f"  {line}" for line in report.failed_checks), soft_wrap=True)
+    if report.advice:
+        console.print(report.advice, soft_wrap=True)
     console.print(report.summary, style="bold red" if report.exit_status else "bold green")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
@@ -119,16 +120,18 @@ class Call:
 
     def __str__(self) -> str:
         manner = {name: value for name, value in self.manner.items() if name != "x64"}
-        return f"{self.function}({_described({**self.arguments, **manner})})"
+        return f"{self.function}({_described({**self.arguments, **manner}, _BRIEF.repr)})"
 
 
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlist = 2
 _MANNER = {entry.name: entry.default for entry in fields(Call)[2:]}
 
 
-def _described(arguments: Mapping[str, Any]) -> str:
+def _described(arguments: Mapping[str, Any], shown: Callable[[Any], str] = repr) -> str:
     return ", ".join(
         f"{name}={value.dtype.name}{list(value.shape)}"
         if isinstance(value, np.ndarray)
-        else f"{name}={value!r}"
+        else f"{name}={shown(value)}"
         for name, value in arguments.items()
     )

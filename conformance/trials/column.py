@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..backends import Backend, Function
+from ..naming import printable
 from ..oracle.formats import FORMATS, Array
 from ..subjects import Subject
 from .call import PARAMETERS, Call
@@ -56,10 +57,11 @@ class Column:
                 failure.call = call
                 raise
             except (Exception, SystemExit) as error:
-                first_line = str(error).strip().partition("\n")[0]
+                first_line = printable(str(error).strip().partition("\n")[0])
                 if isinstance(error, NotImplementedError) and self.subject.features is not None:
                     raise NotOffered(first_line or str(call)) from error
-                raise Failure(f"raised {type(error).__name__}: {first_line}", call) from error
+                kind = printable(type(error).__name__)
+                raise Failure(f"raised {kind}: {first_line}", call) from error
 
     def invoke(self, call: Call, arguments: dict[str, Any]) -> Any:
         """The subject's own result."""
@@ -113,7 +115,7 @@ class Column:
 
     def _read(self, array: Any, device: Any, what: str) -> Array:
         if not self.backend.owns(array):
-            kind = f"{type(array).__module__}.{type(array).__name__}"
+            kind = printable(f"{type(array).__module__}.{type(array).__name__}")
             raise Failure(f"{what} is a {kind}, not an array of {self.backend.name}")
         if self.backend.device(array) != device:
             raise Failure(f"{what} is on {self.backend.device(array)}, not {device}")

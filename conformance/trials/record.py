@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from .call import Call
@@ -35,6 +36,11 @@ class NotRun(Exception):
     """The back end has no such type or feature."""
 
 
+def status_of(omissions: Sequence[Exception]) -> Status:
+    not_offered = any(isinstance(omission, NotOffered) for omission in omissions)
+    return Status.NOT_OFFERED if not_offered else Status.NOT_RUN
+
+
 @dataclass(frozen=True)
 class Measurement:
     """The largest error, as a share of its bound, among slices of one length."""
@@ -43,6 +49,8 @@ class Measurement:
     dtype: str
     length: int
     ratio: float
+    along: str = "rows"
+    """Or "columns", if the slices lie across the last axis."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,8 @@ class Record:
     failures: int = 0
     worst: float | None = None
     """The largest error as a share of its bound."""
+    smallest_tolerance: float | None = None
+    """At which the check passes. Infinite if it fails at any."""
     ulps: float | None = None
     """For a comparison of two results, the largest difference in units in the last place."""
     seconds: float = 0.0

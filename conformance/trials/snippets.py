@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from ..naming import as_code
 from ..oracle.formats import Array
 from ..oracle.slices import Slices
 from .call import PARAMETERS, Call
@@ -18,25 +21,28 @@ _PACKAGE = __name__.rsplit(".", 2)[0]  # Its name differs in a checkout and once
 _MOST_NUMBERS = 72  # In one literal.
 
 
-def for_check(check: str, subject: str, backends: Sequence[str]) -> str:
+def for_check(check: str, source: Any, backends: Sequence[str], tolerance: float) -> str:
+    before, subject = as_code(source)
+    arguments = f"{subject}, {list(backends)!r}, checks=[{check!r}]{_tolerance(tolerance)}"
     return (
-        f"from {_PACKAGE} import run\n\n"
-        f"for record in run({subject!r}, {list(backends)!r}, checks=[{check!r}]):\n"
+        f"from {_PACKAGE} import run\n{before}\n"
+        f"for record in run({arguments}):\n"
         "    assert not record.failed, record.detail  # The input is in record.call.arguments.\n"
     )
 
 
-def for_call(column: Column, failure: Failure) -> str | None:
+def for_call(column: Column, failure: Failure, tolerance: float) -> str | None:
     """A `verify` of the failed call, or None if its arrays are too large to write out."""
     if failure.call is None:
         return None
-    call = _shrunk(column, failure.call, failure.index if isinstance(failure, WrongValue) else ())
+    index = failure.index if isinstance(failure, WrongValue) else ()
+    call = _shrunk(column, failure.call, index, tolerance)
     values = {**call.arguments, **call.manner}
     if column.backend.name != "jax":
         values.pop("x64", None)
     arrays = {name: array for name, array in values.items() if isinstance(array, np.ndarray)}
     literals = {name: _literal(array) for name, array in arrays.items()}
-    if None in literals.values():
+    if None in literals.values() or any(isinstance(value, list) for value in values.values()):
         return None
     passed = [
         name
@@ -44,21 +50,30 @@ def for_call(column: Column, failure: Failure) -> str | None:
         else f"{name}={name if name in arrays else repr(value)}"
         for name, value in values.items()
     ]
-    passed += [f"subject={column.subject.name!r}", f"backend={column.backend.name!r}"]
+    before, subject = as_code(column.subject.source or column.subject)
+    passed += [f"subject={subject}", f"backend={column.backend.name!r}{_tolerance(tolerance)}"]
     has_bfloat16 = any(array.dtype.name == "bfloat16" for array in arrays.values())
     return (
         "import ml_dtypes\n" * has_bfloat16
-        + f"import numpy as np\nfrom {_PACKAGE} import verify\n\n"
-        + "".join(f"{name} = {literal}\n" for name, literal in literals.items())
+        + f"import numpy as np\nfrom {_PACKAGE} import verify\n{before}\n"
+        + "".join(_wrapped(f"{name} = {literal}") for name, literal in literals.items())
         + f"verify({call.function!r}, {', '.join(passed)})\n"
     )
 
 
-def _shrunk(column: Column, call: Call, index: tuple[int, ...]) -> Call:
+def _tolerance(tolerance: float) -> str:
+    return "" if tolerance == 1 else f", tolerance={tolerance!r}"
+
+
+def _wrapped(assignment: str) -> str:
+    return textwrap.fill(assignment, 100, subsequent_indent="    ", break_on_hyphens=False) + "\n"
+
+
+def _shrunk(column: Column, call: Call, index: tuple[int, ...], tolerance: float) -> Call:
     """The slice that holds the wrong entry, then halves of it, for as long as the call fails."""
 
     def fails(candidate: Call) -> bool:
-        trial = Trial(column)
+        trial = Trial(column, tolerance=tolerance)
         trial.verify_call(candidate)
         return bool(trial.failures)
 
@@ -103,13 +118,13 @@ def _shrunk(column: Column, call: Call, index: tuple[int, ...]) -> Call:
 
 def _literal(array: Array) -> str | None:
     flat = array.ravel()
-    if flat.size <= _MOST_NUMBERS:
+    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
+    if flat.size > 8 and 2 * len(starts) < min(flat.size, _MOST_NUMBERS + 1):  # Mostly runs.
+        code = f"{_vector(flat[starts])}.repeat({np.diff(starts, append=flat.size).tolist()})"
+    elif flat.size <= _MOST_NUMBERS:
         code = _vector(flat)
     else:
-        starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
-        if len(starts) > _MOST_NUMBERS // 2:
-            return None
-        code = f"{_vector(flat[starts])}.repeat({np.diff(starts, append=flat.size).tolist()})"
+        return None
     return code if array.ndim == 1 else f"{code}.reshape({array.shape})"
 
 

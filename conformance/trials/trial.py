@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -37,12 +38,16 @@ class Trial:
         memory: dict[Any, Any] | None = None,
         *,
         x64: bool = False,
+        tolerance: float = 1.0,
     ) -> None:
         self.column, self.subject, self.backend = column, column.subject, column.backend
         self.others = others
         self.memory = {} if memory is None else memory
         """Shared by the columns of one check, so that each true value is computed once."""
-        self._x64 = x64
+        self._x64, self.tolerance = x64, tolerance
+        self.needed = 0.0
+        """The smallest tolerance at which all would have passed; infinite if there is none."""
+        self._excesses: list[Failure] = []
         self.cases = 0
         self.failures: list[Failure] = []
         self.verified: Failure | None = None
@@ -56,14 +61,28 @@ class Trial:
     @contextlib.contextmanager
     def case(self) -> Iterator[None]:
         """Count the block as one case, and note how it ends."""
+        self._excesses = []
         try:
             yield
         except (NotOffered, NotRun) as omission:
             self.omissions.append(omission.with_traceback(None))
-            return
+            if not self._excesses:
+                return
         except Failure as failure:
-            self.failures.append(failure)
+            self._excesses.append(failure)
+            self.needed = math.inf
+        self.failures += self._excesses[:1]
         self.cases += 1
+
+    def within(self, ratio: float, failure: Failure) -> None:
+        """Fail if an error is more than `tolerance` times its bound.
+
+        The case goes on if some tolerance would pass, so that the smallest one is found.
+        """
+        if not ratio < math.inf:
+            raise failure
+        self.needed = max(self.needed, ratio)
+        self._excesses += [failure] * (ratio > self.tolerance)
 
     def verify(self, function: str, /, *arrays: Any, **keywords: Any) -> None:
         """One case: make a call, and hold its result and gradients against the oracle."""
@@ -107,12 +126,14 @@ class Trial:
 
     def hold(self, call: Call, actual: Array, expected: Expected, what: str = "") -> None:
         """Fail unless `actual` is within the bound."""
-        verdict = expected.judge(actual)
-        length = Slices(np.shape(call.arguments[call.main]), call.axis).length
-        name = f"{call.function} {what}".strip()
-        self.measurements.append(Measurement(name, expected.dtype, length, verdict.ratio))
-        if verdict.fault:
-            raise WrongValue(f"{what and what + ': '}{verdict.fault}", call, verdict.index)
+        verdict, shape = expected.judge(actual, self.tolerance), np.shape(call.arguments[call.main])
+        slices, name = Slices(shape, call.axis), f"{call.function} {what}".strip()
+        along = "columns" if math.prod(shape[max(slices.axes, default=0) + 1 :]) > 1 else "rows"
+        self.measurements.append(
+            Measurement(name, expected.dtype, slices.length, verdict.ratio, along)
+        )
+        failure = WrongValue(f"{what and what + ': '}{verdict.fault}", call, verdict.index)
+        self.within(max(verdict.ratio, verdict.sum_ratio), failure)
 
     @np.errstate(all="ignore")
     def agree(self, call: Call, ours: Array, theirs: Array, expected: Expected, whose: str) -> None:
@@ -129,9 +150,9 @@ class Trial:
         # Near the subnormals a library may flush to zero, so ulps say nothing there.
         ulps, _ = worst(np.where(size < kind.tiny / kind.eps, 0, difference), kind.spacing(size))
         self.differences.append((ratio, ulps))
-        if ratio > 1:
+        if a.size:
             fault = f"entry {index} is {float(a[index])!r}, but {float(b[index])!r} {whose}"
-            raise Failure(f"{fault}: {2 * ratio:.3g} times the bound", call)
+            self.within(ratio, Failure(f"{fault}: {2 * ratio:.3g} times the bound", call))
 
     def require(self, condition: Any, fault: str, call: Call | None = None) -> None:
         if not condition:

@@ -32,7 +32,7 @@ def test_a_pages_snippets_run_in_order(page, tmp_path):
 
 @pytest.mark.parametrize(
     "module",
-    sorted({getattr(unisoftmax, n).__module__ for n in unisoftmax.__all__ if n != "__version__"}),
+    sorted({getattr(unisoftmax, n).__module__ for n in unisoftmax.__all__}),
 )
 def test_docstrings(module):
     failed, tried = doctest.testmod(sys.modules[module])

@@ -17,13 +17,11 @@ MODULE = "tests.harness.softmaxes"
 
 
 @pytest.fixture
-def only_numpy(monkeypatch):
-    """Every other array library is missing, and nothing has been loaded yet."""
-    for module in "array_api_strict", "torch", "jax", "cupy", "dask.array", "tensorflow":
-        monkeypatch.setitem(sys.modules, module, None)
-    backends.load.cache_clear()
-    yield
-    backends.load.cache_clear()
+def only_numpy(monkeypatch, tmp_path):
+    """In the command's workers, every other array library is missing."""
+    for module in "array_api_strict", "torch", "jax", "cupy", "dask", "tensorflow":
+        (tmp_path / f"{module}.py").write_text(f"raise ImportError('there is no {module}')")
+    monkeypatch.syspath_prepend(tmp_path)
 
 
 @pytest.fixture(autouse=True)
@@ -68,6 +66,7 @@ def test_a_failure_exits_with_1_and_prints_a_snippet_that_runs():
         ("scipy", ["--level", "some"], "invalid choice"),
         ("scipy", ["--check", "nothing"], "no check of the core level matches"),
         ("scipy", ["--json", "no/such/folder/x.json"], "existing folder"),
+        ("scipy", ["--tolerance", "0"], "finite, positive"),
         ("abacus", [], "no subject is called"),
         ("no_such_module:softmax", [], "No module named"),
         (f"{MODULE}:missing", [], "has no attribute"),
@@ -140,3 +139,36 @@ def test_the_plot_crosses_the_bound_where_the_fault_begins(tmp_path):
     }
     assert above == {length: length > 65_536 for length in above}
     assert len(set(above.values())) == 2
+
+
+def test_rows_and_columns_are_separate_series(tmp_path):
+    command(
+        "scipy", "--backend=numpy", "--html", path := tmp_path / "report.html", check="accuracy.*"
+    )
+    plot = ElementTree.fromstring(re.search("<svg.*?</svg>", path.read_text("utf-8"))[0])
+    bound = float(re.search(r" ([\d.]+)H", plot.find("path[@class='bound']").get("d"))[1])
+    highest = {
+        g.get("class"): min(float(c.get("cy")) for c in g.iter("circle")) for g in plot.iter("g")
+    }
+    assert highest["columns"] < bound < highest["rows"]  # NumPy's sum is pairwise only along rows.
+
+
+def test_the_smallest_tolerance_is_reported_and_passes(tmp_path, capsys):
+    path, options = tmp_path / "report.json", {"check": "[ai][cn]*"}
+    assert command("scipy", "--backend=numpy", "--json", path, **options) == 1
+    needed = json.loads(path.read_text())["smallest_tolerance"]
+    *_, heading, first, second, advice, _ = capsys.readouterr().out.splitlines()
+    assert (heading, first.split()[0], second.split()[0]) == (
+        "Failed:",
+        "accuracy.columns",
+        "invariance.sum",
+    )
+    assert advice.endswith(f"--tolerance {needed:g}")
+    assert command("scipy", "--backend=numpy", "--tolerance", needed, **options) == 0
+    assert f"with every bound times {needed:g}" in capsys.readouterr().out
+    assert command("scipy", "--backend=numpy", "--tolerance", needed * 0.98, **options) == 1
+
+
+def test_no_tolerance_excuses_a_wrong_special_value(capsys):
+    assert command(f"{MODULE}:hides_nan", "--backend=numpy", "--tolerance=1e30", check="*.nan") == 1
+    assert "No tolerance passes 1 of the checks" in capsys.readouterr().out

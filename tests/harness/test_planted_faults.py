@@ -9,7 +9,8 @@ from tests.harness.softmaxes import FAULTS, simple
 def test_a_simple_softmax_in_wider_precision_passes_core():
     records = run(simple, ["numpy"], "core")
     assert {record.check for record in records if record.status != "passed"} == {
-        "agreement.softmax"  # It needs a second back end.
+        "agreement.softmax",  # It needs a second back end.
+        "ordinary.options",  # It has none.
     }
 
 
