@@ -205,3 +205,12 @@ def test_a_mask_that_would_enlarge_x_is_refused_once_the_sizes_are_known(run):
 
     with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match="mask"):
         run(function, X[:1], MASK)
+
+
+@pytest.mark.parametrize("length", [2049, 70_000, 3_000_000])
+def test_float32_terms_too_small_to_move_a_running_sum(run, length):
+    x = np.full((length, 2), -17, "float32")
+    x[0] = 0
+    for name in ("softmax", "logsumexp"):
+        found = run(lambda x, name=name: getattr(unisoftmax, name)(x, 0), x)
+        getattr(oracle, name)(x, 0).check(found)

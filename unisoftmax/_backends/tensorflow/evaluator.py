@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..._types import Array
+from ..._types import Array, Namespace
 from .. import sums
 from ..portable import Axes, Evaluator
 
@@ -77,21 +77,26 @@ class TensorFlowEvaluator(Evaluator):
         # A graph may be converted for TFLite, which has no float64.
         lengths = [values.shape[axis] for axis in axes]
         is_long = None in lengths or prod(lengths) > _LONGEST_IN_TWO_PARTS
-        return sums.in_two_parts(_xp, values, axes, sums.in_two_parts if is_long else sums.native)
+        return sums.in_two_parts(_xp, values, axes, _folded if is_long else sums.native)
 
 
 class FoldingEvaluator(TensorFlowEvaluator):
     """For sums that forward mode looks into: the tangent of a sum in two parts is a plain sum."""
 
     def sum(self, values: Array, axes: Axes) -> Array:
-        if values.dtype != tf.float64:
-            return super().sum(values, axes)
-        for axis in axes:
-            for _ in range(_FOLDS):
-                room = [(0, 0)] * values.shape.rank
-                room[axis] = (0, -tf.shape(values)[axis] % _FOLDED_PARTS)
-                values = tf.add_n(tf.split(tf.pad(values, room), _FOLDED_PARTS, axis))
-        return sums.native(_xp, values, axes)
+        return (_folded if values.dtype == tf.float64 else sums.widened)(_xp, values, axes)
+
+
+def _folded(xp: Namespace, values: Array, axes: Axes) -> Array:
+    """A tree of a fixed depth, since the lengths may be unknown."""
+    for axis in axes:
+        for _ in range(_FOLDS):
+            if values.shape[axis] == 1:
+                break
+            room: list[tuple[Any, Any]] = [(0, 0)] * values.shape.rank
+            room[axis] = (0, -EVALUATOR.sizes(values)[axis] % _FOLDED_PARTS)
+            values = tf.add_n(tf.split(tf.pad(values, room), _FOLDED_PARTS, axis))
+    return sums.native(xp, values, axes)
 
 
 EVALUATOR, FOLDING_EVALUATOR = TensorFlowEvaluator(_xp), FoldingEvaluator(_xp)
