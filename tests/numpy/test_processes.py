@@ -279,3 +279,21 @@ def test_the_callers_floating_point_mode_is_kept():
 @pytest.mark.parametrize("name", unisoftmax.__all__)
 def test_public_names_pickle(name):
     assert pickle.loads(pickle.dumps(getattr(unisoftmax, name))) is getattr(unisoftmax, name)
+
+
+@pytest.mark.parametrize("name", ["numpy.ma", "torch", "torch.fx", "jax", "dask.array"])
+def test_a_call_while_another_thread_is_importing_a_library(name):
+    program = f"""
+        import importlib.machinery, importlib.util, sys
+        halfway = importlib.util.module_from_spec(importlib.machinery.ModuleSpec({name!r}, None))
+        halfway.__spec__._initializing = True
+        sys.modules[{name!r}] = halfway
+        class Unknown: pass
+        with us.portable():
+            print(us.softmax([[1, 1]], mask=[True, True]))
+        try:
+            us.softmax(Unknown())
+        except TypeError:
+            print("refused")
+    """
+    assert run_python(SET_UP + program).split() == ["[[0.5", "0.5]]", "refused"]

@@ -1,6 +1,5 @@
 """Whose array is this? A library's back end is imported when one of its arrays first arrives."""
 
-import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -51,7 +50,7 @@ def register(kind: type, backend: Backend) -> None:
 
 def portable_scope() -> AbstractContextManager[Any]:
     """JAX keeps the programs that it has traced, and must be told that the path has changed."""
-    if "jax" not in sys.modules:
+    if not _loading.imported("jax"):
         return nullcontext()
     scope: AbstractContextManager[Any] = _loaded("jax").portable_scope()
     return scope
@@ -61,7 +60,7 @@ def _detected(value: Any) -> Backend:
     if isinstance(value, np.ndarray | np.generic | list | tuple | range | Number):
         return NUMPY
     for name, (_, owns) in _LIBRARIES.items():
-        if (library := sys.modules.get(name)) and owns(library, value):
+        if (library := _loading.imported(name)) and owns(library, value):
             backend: Backend = _loaded(name)
             return backend
     if hasattr(value, "__array_namespace__") and not hasattr(value, "todense"):

@@ -1,23 +1,23 @@
 """NumPy's masked arrays: `asarray`, `where` and `concat` would silently drop their masks."""
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .. import _loading
 from .._graph.task import Port, Task
 from .._types import Array
 
 
 def is_masked(value: Any) -> bool:
-    masked_arrays = sys.modules.get("numpy.ma")
+    masked_arrays = _loading.imported("numpy.ma")
     return masked_arrays is not None and isinstance(value, masked_arrays.MaskedArray)
 
 
 def stacked(value: Any) -> Any:
     """A list that holds masked arrays, at any depth, as one masked array; else the value."""
-    if not isinstance(value, list | tuple) or "numpy.ma" not in sys.modules:
+    if not isinstance(value, list | tuple) or not _loading.imported("numpy.ma"):
         return value
     kinds = set(map(type, value))
     if not any(issubclass(kind, list | tuple | np.ma.MaskedArray) for kind in kinds):

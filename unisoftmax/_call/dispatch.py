@@ -1,6 +1,5 @@
 """Run a public call. One whose signature has been seen before skips every check."""
 
-import sys
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from .._backends.base import Backend, Memo
 from .._backends.lookup import backend_of
 from .._functions.definition import Definition
+from .._loading import is_dynamo_tracing
 from .._switch import switched_off
 from . import containers, fx, programs
 from . import out as out_argument
@@ -28,7 +28,7 @@ def call(
 ) -> Any:
     """`given` has an argument for each of the definition's roles, and may end with `out`."""
     axis = -1 if axis is LAST and dim is UNSET else chosen(axis, dim)
-    if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+    if is_dynamo_tracing():
         from .compiled import in_graph
 
         return in_graph(first_call, call, definition, given, axis, dtype, keepdims)

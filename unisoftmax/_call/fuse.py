@@ -1,12 +1,12 @@
 """`fuse`: a user's function as one kernel, wherever that changes nothing but its cost."""
 
-import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import wraps
 from typing import Any, TypeVar
 
 from .._backends.base import Memo, Runner
 from .._backends.strided import Strided
+from .._loading import is_dynamo_tracing
 from .._switch import switched_off
 from .._tracing.calls import TracedCall, leader, traced
 from .._tracing.reshaping import unchanged
@@ -48,7 +48,7 @@ def fuse(function: F) -> F:
 
     @wraps(function)
     def fused(*args: Any, **kwargs: Any) -> Any:
-        if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+        if is_dynamo_tracing():
             return function(*args, **kwargs)
         if (likeness := _likeness(args, kwargs)) is not None and likeness not in not_fused:
             _, runner, is_lasting = _path(function, args, kwargs)

@@ -1,6 +1,5 @@
 """The two tasks of the Jacobian, whose result has an axis that its operand lacks."""
 
-import sys
 from collections.abc import Sequence
 from math import prod
 from typing import Any
@@ -9,6 +8,7 @@ from .._backends.base import Backend
 from .._backends.lookup import backend_of
 from .._functions.jacobian import diagonal, matrix
 from .._graph.task import Task
+from .._loading import is_dynamo_tracing
 from .._types import Array
 from . import containers, fx
 from .checked import CheckedCall
@@ -18,7 +18,7 @@ _MOST_ENTRIES = 2**31
 
 
 def jacobian(y: Any) -> Array:
-    if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+    if is_dynamo_tracing():
         from .compiled import unary_in_graph
 
         return unary_in_graph(_on, jacobian, y)

@@ -1,6 +1,5 @@
 """`value_and_grad`: a function's value and the gradient of its sum, from one kernel."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from .._backends.base import Backend, Memo, Runner
 from .._backends.lookup import array_backend_of, backend_of
 from .._graph.program import Program
+from .._loading import is_dynamo_tracing
 from .._switch import switched_off
 from .._tracing.calls import TracedCall, leader, traced
 from .._tracing.stages import program_of
@@ -50,7 +50,7 @@ def value_and_grad(
 
     @wraps(function, updated=())
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        if (torch := sys.modules.get("torch")) and torch.compiler.is_dynamo_compiling():
+        if is_dynamo_tracing():
             from .compiled import value_and_gradients
 
             value, gradients = value_and_gradients(function, places, args, kwargs)

@@ -128,8 +128,11 @@ def _reduction(
     axis = args[0] if args else options.get("axis", options.get("dim"))
     given = axis if type(axis) is tuple else (axis,)
     is_plain = axis is None or (given and all(type(i) is int for i in given))
-    if not is_plain or len(args) > 1 or {*options} - {"axis", "dim", "keepdims", "keepdim"}:
+    unknown = {*options} - {"axis", "dim", "keepdims", "keepdim", "dtype"}
+    if not is_plain or len(args) > 1 or unknown:
         x.trace.refuse(f"{name} is not fused with these arguments")
+    if options.get("dtype") is not None:
+        x = _astype(x.library.xp.astype, x, options["dtype"])
     rank = len(x.value.shape)
     axes = tuple(range(rank) if axis is None or not rank else sorted(i % rank for i in given))
     sizes = [x.value.shape[i] for i in axes]

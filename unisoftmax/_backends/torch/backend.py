@@ -3,7 +3,6 @@
 import ctypes
 import mmap
 import os
-import sys
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from math import prod
@@ -66,7 +65,7 @@ class Torch(Strided):
         return bool(is_known and torch.is_autocast_enabled(device))
 
     def exports(self) -> bool:
-        onnx = sys.modules.get("torch.onnx")
+        onnx = _loading.imported("torch.onnx")
         return bool(onnx and not is_plain() and onnx.is_in_onnx_export())
 
     def signature(self, operands: Sequence[Any]) -> Hashable:

@@ -4,7 +4,6 @@ All of PyTorch's private names that we use are here. If one is missing, the form
 """
 
 import ctypes
-import sys
 from collections.abc import Callable
 from enum import Enum
 
@@ -13,6 +12,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling, is_exporting
 from torch.nn import Parameter
+
+from ... import _loading
 
 try:
     from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
@@ -67,7 +68,7 @@ def mode(records: bool, is_compiled: bool) -> Mode:
         return Mode.RECORDED  # It cannot pass through an autograd.Function.
     if _are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return Mode.TRANSFORMED
-    tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    tracer = _loading.imported("torch.fx.experimental.proxy_tensor")
     is_made_fx = records and not is_compiled and tracer and tracer.get_proxy_mode()
     return Mode.RECORDED if is_made_fx else Mode.WATCHED
 
@@ -79,7 +80,7 @@ def watching() -> str:
 
 
 def is_sharded(tensor: Tensor) -> bool:
-    module = type(tensor) is not Tensor and sys.modules.get("torch.distributed.tensor")
+    module = type(tensor) is not Tensor and _loading.imported("torch.distributed.tensor")
     return bool(module and isinstance(tensor, module.DTensor))
 
 
