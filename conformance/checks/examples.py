@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from importlib import resources
 from typing import Any
 
@@ -27,7 +28,7 @@ def tutorials(trial: Trial) -> None:
             failure = Failure(f"{example['name']}: {y.tolist()}, not {example['y']}", call)
             # This bound is absolute because it is the rounding of the printed digits.
             error = np.abs(y - printed).max() if y.shape == printed.shape else np.inf
-            trial.within(float(error) / example["atol"], failure)
+            trial.within(float(error) / max(example["atol"], sys.float_info.min), failure)
 
 
 @check("examples.image", "Over the channels of a uint8 image, it is the softmax of each pixel.")
