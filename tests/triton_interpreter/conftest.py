@@ -6,7 +6,6 @@ concurrency, hardware rounding or speed.
 
 import ctypes
 import os
-from types import SimpleNamespace
 
 os.environ["TRITON_INTERPRET"] = "1"
 
@@ -33,6 +32,8 @@ class MockDriver:
     def __init__(self):
         self.contexts, self.launches, self.l2_bytes = [], [], 50 * 2**20
         self.stream, self.work = STREAM, []  # What a captured graph would do again.
+        self.capability, self.shared_bytes, self.version = (9, 0), 227 * 1024, 13000
+        self.ordinals = []  # Of the device that each launch ran on.
 
     def cuInit(self, flags):
         return (OK,)
@@ -41,10 +42,14 @@ class MockDriver:
         return OK, ordinal
 
     def cuDeviceGetAttribute(self, attribute, device):
-        return OK, {"MAJOR": 9, "MINOR": 0, "SIZE": self.l2_bytes}[attribute.name.split("_")[-1]]
+        values = (*self.capability, self.l2_bytes, self.shared_bytes)
+        return OK, values[["MAJOR", "MINOR", "SIZE", "OPTIN"].index(attribute.name.split("_")[-1])]
+
+    def cuDriverGetVersion(self):
+        return OK, self.version
 
     def cuDevicePrimaryCtxRetain(self, device):
-        return OK, "primary"
+        return OK, f"context {device}"
 
     def cuCtxPushCurrent(self, context):
         self.contexts.append(context)
@@ -54,8 +59,7 @@ class MockDriver:
         return OK, self.contexts.pop()
 
     def cuModuleLoadData(self, image):
-        assert self.contexts[-1] == "primary"
-        return OK, image
+        return OK, (*image, self.contexts[-1])
 
     def cuModuleGetFunction(self, module, name):
         return OK, module
@@ -64,12 +68,13 @@ class MockDriver:
         return (OK,)
 
     def cuMemsetD32Async(self, address, value, words, stream):
-        assert (self.contexts, stream) == (["primary"], self.stream)
+        assert (len(self.contexts), stream) == (1, self.stream)
         return self._do(lambda: ctypes.memset(address, value, 4 * words))
 
     def cuLaunchKernel(self, function, programs, *rest):
-        (text, aligned), (*_, stream, (values, types), _) = function, rest
-        assert (self.contexts, stream) == (["primary"], self.stream)
+        (text, aligned, context), (*_, stream, (values, types), _) = function, rest
+        assert (self.contexts, stream) == ([context], self.stream)
+        self.ordinals.append(int(context.split()[1]))
         assert len(values) == len(types) == len(text.parameters) + 2
         arguments = []
         for parameter, value, c_type in zip(text.parameters, values, types, strict=False):
@@ -88,9 +93,8 @@ class MockDriver:
         return (OK,)
 
 
-def _not_compiled(text, aligned, capability):
-    metadata = SimpleNamespace(name="kernel", shared=0)
-    return SimpleNamespace(asm={"cubin": (text, aligned)}, metadata=metadata)
+def _not_compiled(text, aligned, hardware):
+    return compiler.Binary("", (text, aligned), shared_bytes=0, spilled_bytes=0)
 
 
 def _scratch(nbytes):

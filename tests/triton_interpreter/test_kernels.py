@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from cuda.bindings import driver as cuda
@@ -7,6 +9,7 @@ import unisoftmax
 from conformance import oracle
 from tests import operations
 from tests.definitions import CASES, Example
+from tests.guarded import guarded
 from tests.programs import RandomProgram, assert_same, outcome
 from tests.random_calls import FUNCTIONS, Call, Recipe, recipes
 from unisoftmax._backends.numpy import NUMPY
@@ -18,11 +21,12 @@ from unisoftmax._kernels.gpu import plan
 TILINGS = [
     ((300, 3), 1, "short rows"),
     ((19, 100), 1, "rows"),
+    ((21, 77), 1, "rows"),
     ((3, 4099), 1, "rows"),
     ((2, 21, 150), 1, "columns"),
-    ((2, 40_000), 1, "rows in 5 tiles, lagged"),
-    ((3, 33_001), 1, "rows in 5 tiles, lagged"),
-    ((1100, 40), 0, "columns in 3 tiles, lagged"),
+    ((2, 40_000), 1, "rows in tiles, lagged"),
+    ((3, 33_001), 1, "rows in tiles, lagged"),
+    ((1100, 40), 0, "columns in tiles, lagged"),
 ]
 TWO_ROUNDS = ["kl_divergence"]  # Its terms need both totals, and no merge rule can supply them.
 
@@ -36,6 +40,12 @@ class FixedShape(Call):
         return self._fixed
 
 
+def tiling_of(call):
+    """Without the number of tiles, since a heavier function takes smaller ones."""
+    function = getattr(unisoftmax, call.recipe.function)
+    return re.sub(r"\d+ ", "", unisoftmax.explain(function, *call.args, **call.options).reason)
+
+
 def recipe_for(function, labels="int64"):
     return Recipe(function, "float32", None, False, "array", labels, None, ("dense", "dense"), 5)
 
@@ -44,10 +54,9 @@ def recipe_for(function, labels="int64"):
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_each_function_on_each_tiling(function, shape, axis, tiling, mock_driver):
     call = FixedShape(recipe_for(function), shape, axis)
-    path = unisoftmax.explain(getattr(unisoftmax, function), *call.args, **call.options)
     takes_rounds = function in TWO_ROUNDS and "lagged" in tiling
     tiling = tiling.replace("lagged", "phase by phase") if takes_rounds else tiling
-    assert path.reason == f"Triton kernel for {tiling}"
+    assert tiling_of(call) == f"Triton kernel for {tiling}"
     call.check(fused=True)
     assert len(mock_driver.launches) == (5 if takes_rounds else 1)
 
@@ -151,10 +160,7 @@ def test_a_device_out_of_memory_reaches_the_caller_and_switches_nothing_off(mock
 def test_weights_smoothing_and_a_mean_on_each_tiling(function, shape, axis, tiling):
     recipe = recipe_for(function)._replace(weighted=True, smoothing=0.1, reduction="mean")
     call = FixedShape(recipe, shape, axis)
-    assert (
-        tiling
-        in unisoftmax.explain(getattr(unisoftmax, function), *call.args, **call.options).reason
-    )
+    assert tiling in tiling_of(call)
     call.check(fused=True)
 
 
@@ -188,3 +194,27 @@ def test_random_fused_programs(dtypes, mock_driver):
                 assert_same(found, true, program.coarsest)
             compared += 1
     assert len(mock_driver.launches) >= compared > 20
+
+
+@pytest.mark.parametrize(("shape", "axis"), [case[:2] for case in TILINGS])
+@pytest.mark.parametrize("layout", ["transposed", "one number", "one a slice", "one a position"])
+def test_a_gradient_that_lies_otherwise(layout, shape, axis):
+    rng = np.random.default_rng(0)
+    y = unisoftmax.log_softmax(rng.normal(size=shape).astype("f"), axis)
+    along = np.arange(len(shape)) == axis
+    varies = {"transposed": True, "one number": False, "one a slice": ~along}.get(layout, along)
+    grad = rng.normal(size=np.where(varies, shape, 1)).astype("f", order="F")
+    grad = np.broadcast_to(grad, shape)
+    assert unisoftmax.explain(unisoftmax.log_softmax_backward, grad, y, axis).fused
+    found = unisoftmax.log_softmax_backward(grad, y, axis)
+    oracle.log_softmax_backward(grad, y, axis).check(found)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_odd_rows_at_each_offset_from_a_vector(dtype):
+    for length in [*range(33, 42), 63, 65, 71, 127, 135, 197, 519, 1023]:
+        x = guarded((19, length), (length, 1), dtype, at_end=True)
+        x[...] = np.random.default_rng(length).normal(size=x.shape)
+        oracle.softmax(x).check(unisoftmax.softmax(x))
+        labels = np.arange(19) * (length - 1) // 18
+        oracle.cross_entropy(x, labels).check(unisoftmax.cross_entropy(x, labels))

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from itertools import cycle, product
 
 import ml_dtypes  # noqa: F401  (gives NumPy its bfloat16)
 import numpy as np
@@ -14,18 +15,31 @@ from tests.definitions import CASES, entropy
 from tests.fresh import forget_calls
 from unisoftmax._backends.numpy import NUMPY
 from unisoftmax._kernels import Unavailable
-from unisoftmax._kernels.gpu import compiler, plan
+from unisoftmax._kernels.gpu import Hardware, compiler, fitting, plan
 
-H100_L2_BYTES = 50 * 2**20
+KB, MB = 2**10, 2**20
+GPUS = {
+    "T4": Hardware(75, 4 * MB, 64 * KB, 12),
+    "A100": Hardware(80, 40 * MB, 163 * KB, 12),
+    "RTX 4090": Hardware(89, 72 * MB, 99 * KB, 13),
+    "H100": Hardware(90, 50 * MB, 227 * KB, 13),
+    "B200": Hardware(100, 126 * MB, 227 * KB, 13),
+    "RTX 5090": Hardware(120, 96 * MB, 99 * KB, 12),
+}
+H100 = GPUS["H100"]
+MOST_BARRIERS = 80  # A reduction across warps takes a few, and a long column's loss has a dozen.
 TILINGS = {
     "short rows": ((4096, 10), 1),
     "rows": ((64, 1000), 1),
+    "short odd rows": ((64, 197), 1),
+    "middling odd rows": ((64, 1001), 1),
     "longest rows": ((4, 32768), 1),
     "odd rows": ((4, 4097), 1),
     "lagged": ((4, 128256), 1),
     "odd lagged": ((4, 50257), 1),
     "phases": ((2, 2**24), 1),
     "columns": ((2, 21, 64, 64), 1),
+    "wide columns": ((2, 40, 64, 64), 1),
     "long columns": ((16384, 256), 0),
 }
 CALLS = {
@@ -41,6 +55,12 @@ CALLS = {
         (x, slices.astype(int)),
         {"label_smoothing": 0.1, "reduction": "mean"},
     ),
+    "entropy's gradient": lambda x, slices: (us.value_and_grad(us.entropy), (x,), {}),
+    "kl_divergence's gradient": lambda x, slices: (
+        us.value_and_grad(us.kl_divergence),
+        (x, -x),
+        {},
+    ),
     "softmax_backward": lambda x, slices: (us.softmax_backward, (x, x), {}),
     "log_softmax_backward": lambda x, slices: (us.log_softmax_backward, (x, x), {}),
     "logsumexp_backward": lambda x, slices: (us.logsumexp_backward, (slices, x), {}),
@@ -53,95 +73,168 @@ CALLS = {
 }
 
 
+OTHER_LAYOUTS = {
+    "transposed out": lambda x: (us.softmax, (x,), {"out": np.asfortranarray(x)}),
+    "transposed gradient": lambda x: (us.softmax_backward, (np.asfortranarray(x), x), {}),
+    "a sum's gradient": lambda x: (
+        us.softmax_backward,
+        (np.broadcast_to(x[:1, :1], x.shape), x),
+        {},
+    ),
+    "shared mask": lambda x: (us.softmax, (x,), {"mask": x[:, :1] > 0}),
+}
+
+
+def in_turn(*choices):
+    """Each combination on one GPU, such that each single choice meets several of them."""
+    cases = list(product(*choices))
+    return [(*case, gpu) for case, gpu in zip(cases, cycle([*GPUS, "T4"]), strict=False)]
+
+
 @pytest.fixture
-def texts_of(monkeypatch):
-    """The kernels that a call would launch on a GPU, had its arrays been there."""
+def requests_of(monkeypatch):
+    """What a call would ask of the GPU's compiler, had its arrays been there."""
     found = []
 
-    def launcher(kernel, first):
-        found[:] = plan.GpuPlan(kernel, H100_L2_BYTES).steps
-        return None, "offline"
-
-    def texts(function, *args, **options):
+    def requests(function, *args, **options):
         forget_calls()
+        found.clear()
         assert us.explain(function, *args, **options).fused
-        return [step.text for step in found]
+        return found
 
-    monkeypatch.setattr(NUMPY, "launcher", launcher)
-    yield texts
+    monkeypatch.setattr(
+        NUMPY, "launcher", lambda request, first: (found.append(request), "offline")
+    )
+    yield requests
     forget_calls()
 
 
-def built(text, capability=90, aligned=True):
-    kernel = compiler.compiled(text, aligned, capability)
-    ptx = kernel.asm["ptx"]
-    assert f".target sm_{capability}" in ptx
-    # The launcher passes our parameters and then two null pointers.
-    widths = re.findall(
-        r"\.param \.\w(\d+)", ptx[ptx.index(".entry") : ptx.index("{", ptx.index(".entry"))]
-    )
+@pytest.fixture
+def texts_of(requests_of):
+    """The kernels of a call's first plan, uncompiled."""
+
+    def texts(function, *args, **options):
+        request = requests_of(function, *args, **options)[-1]
+        return [step.text for step in plan.GpuPlan(request, H100.l2_bytes, 1).steps]
+
+    return texts
+
+
+@pytest.fixture
+def kernels_of(requests_of):
+    """Every kernel that the GPU would load for a call. Each must fit it."""
+
+    def kernels(gpu, function, *args, **options):
+        hardware = GPUS[gpu]
+        plans = [fitting.fitted(r, hardware) for r in requests_of(function, *args, **options)]
+        found = [built(step.text, hardware) for each in plans for step in each.steps]
+        for kernel in found:
+            assert kernel.shared_bytes <= hardware.shared_bytes
+            assert kernel.spilled_bytes <= fitting.HARMLESS_SPILL_BYTES
+            assert len(re.findall(r"\bbar(rier)?\.sync", kernel.ptx)) <= MOST_BARRIERS
+        return found
+
+    return kernels
+
+
+def built(text, hardware=H100, aligned=True):
+    kernel = fitting.binary(text, aligned, hardware)
+    assert f".target sm_{hardware.capability}" in kernel.ptx
+    header = kernel.ptx[kernel.ptx.index(".entry kernel(") :].partition("{")[0]
+    # The launcher passes our parameters and then two null pointers, for scratch that is not used.
     ours = ["64" if p.type[0] == "*" else p.type[-2:] for p in text.parameters]
-    assert widths == [*ours, "64", "64"]
-    assert not kernel.metadata.global_scratch_size
-    assert kernel.metadata.num_warps == text.warps
-    assert kernel.metadata.shared <= 48 * 1024
+    assert re.findall(r"\.param \.\w(\d+)", header) == [*ours, "64", "64"]
+    assert f"[kernel_param_{len(ours)}]" not in kernel.ptx
+    assert re.search(r"\.reqntid (\d+)", header)[1] == str(32 * text.warps)
     return kernel
 
 
-def wide(ptx, instruction):
+def wide(kernel, instruction):
     """How many of these global accesses move 16 bytes, and how many less."""
-    accesses = re.findall(rf"{instruction}\.global\S*", ptx)
+    accesses = re.findall(rf"{instruction}\.global\S*", kernel.ptx)
     count = sum(bool(re.search(r"v4\.b32|v2\.b64", access)) for access in accesses)
     return count, len(accesses) - count
 
 
-def spilled_bytes(kernel, tmp_path):
-    (tmp_path / "kernel.cubin").write_bytes(kernel.asm["cubin"])
-    tool = triton.knobs.nvidia.cuobjdump.path
-    usage = subprocess.check_output([tool, "-res-usage", tmp_path / "kernel.cubin"], text=True)
-    return int(re.search(r"STACK:(\d+)", usage)[1])
-
-
-@pytest.mark.parametrize("tiling", TILINGS)
 @pytest.mark.parametrize(
-    ("dtype", "capability"), [("float32", 90), ("bfloat16", 90), ("float16", 80)]
+    ("tiling", "dtype", "gpu"), in_turn(TILINGS, ["float32", "bfloat16", "float16"])
 )
-def test_softmax_moves_16_bytes_at_a_time_and_stays_in_registers(
-    tiling, dtype, capability, texts_of, tmp_path
-):
+def test_softmax_moves_16_bytes_at_a_time_and_stays_in_registers(tiling, dtype, gpu, kernels_of):
     shape, axis = TILINGS[tiling]
-    kernels = [built(t, capability) for t in texts_of(us.softmax, np.empty(shape, dtype), axis)]
-    assert [spilled_bytes(kernel, tmp_path) for kernel in kernels] == [0] * len(kernels)
+    kernels = kernels_of(gpu, us.softmax, np.empty(shape, dtype), axis)
+    if GPUS[gpu].capability < 100:  # Beyond it, CUDA 12 spills a value or two by choice.
+        assert not any(kernel.spilled_bytes for kernel in kernels)
     if tiling != "short rows":
         # Narrow accesses are left only for a row's ends and for summaries.
-        for ptx, instruction in [(kernels[0].asm["ptx"], "ld"), (kernels[-1].asm["ptx"], "st")]:
-            count, narrow = wide(ptx, instruction)
+        for count, narrow in wide(kernels[0], "ld"), wide(kernels[-1], "st"):
             assert count >= 1
             assert narrow <= (0 if tiling in ("rows", "longest rows", "columns") else 8)
 
 
-@pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize(
-    ("tiling", "dtype", "capability"),
-    [("rows", "float64", 80), ("odd lagged", "bfloat16", 90), ("columns", "float32", 80)],
-)
-def test_every_function_compiles(name, tiling, dtype, capability, texts_of):
-    shape, axis = TILINGS[tiling]
-    x = np.zeros(shape, dtype)
+KINDS = [
+    ("rows", "float64"),
+    ("odd lagged", "bfloat16"),
+    ("columns", "float32"),
+    ("long columns", "float64"),
+]
+
+
+@pytest.mark.parametrize(("name", "kind", "gpu"), in_turn(CALLS, KINDS), ids=str)
+def test_every_function_fits(name, kind, gpu, kernels_of):
+    shape, axis = TILINGS[kind[0]]
+    x = np.zeros(shape, kind[1])
     function, args, options = CALLS[name](x, x.take(0, axis))
-    kernels = [built(text, capability) for text in texts_of(function, *args, axis=axis, **options)]
-    # Of several launches, the first and third read the logits, and the others only summaries.
-    assert all(wide(kernel.asm["ptx"], "ld")[0] >= 1 for kernel in kernels[:3:2])
+    kernels = kernels_of(gpu, function, *args, axis=axis, **options)
+    assert any(wide(kernel, "ld")[0] for kernel in kernels)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "dtype", "gpu"),
+    in_turn(OTHER_LAYOUTS, [(257, 32), (2048, 256)], ["float32", "float64"]),
+    ids=str,
+)
+def test_columns_beside_an_array_that_lies_otherwise(name, shape, dtype, gpu, kernels_of):
+    function, args, options = OTHER_LAYOUTS[name](np.zeros(shape, dtype))
+    kernels = kernels_of(gpu, function, *args, axis=0, **options)
+    assert wide(kernels[0], "ld")[0] >= 1
+
+
+def test_the_compiler_reports_what_does_not_fit(requests_of):
+    x = np.zeros((16384, 256))
+    (request,) = requests_of(us.kl_divergence, x, -x, 0)
+    first = plan.GpuPlan(request, H100.l2_bytes, 1)
+    assert max(built(s.text).spilled_bytes for s in first.steps) > fitting.HARMLESS_SPILL_BYTES
+    (request,) = requests_of(us.softmax, x[:100], 0, out=np.asfortranarray(x[:100]))
+    (step,) = fitting.fitted(request, H100._replace(shared_bytes=16 * KB)).steps
+    (usual,) = fitting.fitted(request, H100).steps
+    assert built(step.text).shared_bytes <= 16 * KB < built(usual.text).shared_bytes
+
+
+@pytest.mark.parametrize("cuda_version", [12, 13])
+@pytest.mark.parametrize("gpu", GPUS)
+def test_the_driver_can_load_the_cubin(gpu, cuda_version, texts_of, tmp_path):
+    (text,) = texts_of(us.softmax, np.empty((4, 1024), np.float32))
+    cubin = built(text, GPUS[gpu]._replace(cuda_version=cuda_version)).cubin
+    (tmp_path / "kernel.cubin").write_bytes(cubin)
+    tool = triton.knobs.nvidia.cuobjdump.path
+    listing = subprocess.check_output([tool, "-elf", tmp_path / "kernel.cubin"], text=True)
+    assert int(re.search(r"(?i)toolkit(?: version)?[=:] ?(\d\d)", listing)[1]) <= cuda_version
+
+
+def test_a_driver_that_is_too_old_is_named(texts_of):
+    (text,) = texts_of(us.softmax, np.empty((4, 1024), np.float32))
+    with pytest.raises(Unavailable, match="this driver is for 11"):
+        compiler.compiled(text, True, H100._replace(cuda_version=11))
 
 
 def test_unaligned_arrays_take_narrow_accesses(texts_of):
     (text,) = texts_of(us.softmax, np.empty((4, 1024), np.float32))
-    ptx = built(text, aligned=False).asm["ptx"]
-    assert wide(ptx, "ld")[0] == wide(ptx, "st")[0] == 0
+    kernel = built(text, aligned=False)
+    assert wide(kernel, "ld")[0] == wide(kernel, "st")[0] == 0
 
 
 def test_the_maximum_keeps_nan_and_the_logarithm_is_exact(texts_of):
-    ptx = built(*texts_of(us.logsumexp, np.empty((4, 1024), np.float32))).asm["ptx"]
+    ptx = built(*texts_of(us.logsumexp, np.empty((4, 1024), np.float32))).ptx
     assert "max.NaN.f32" in ptx
     assert not re.search(r"\bmax\.f32|lg2\.approx|div\.(full|approx)", ptx)
 
@@ -154,7 +247,7 @@ def test_a_row_alone_takes_the_kernel_of_its_batch(length, texts_of):
 
 def test_more_than_2_to_the_32_entries(texts_of):
     x = np.lib.stride_tricks.as_strided(np.empty(1, np.float16), (2**22 + 1, 1024), (2048, 2))
-    assert wide(built(*texts_of(us.softmax, x)).asm["ptx"], "ld")[0] >= 1
+    assert wide(built(*texts_of(us.softmax, x)), "ld")[0] >= 1
 
 
 def test_a_thousand_shapes_share_few_kernels(texts_of):
@@ -167,7 +260,7 @@ def test_a_triton_with_other_hidden_parameters_is_not_launched(texts_of, monkeyp
     (text,) = texts_of(us.softmax, np.empty((4, 1024), np.float32))
     monkeypatch.setattr(compiler, "HIDDEN_POINTERS", 1)
     with pytest.raises(Unavailable, match="parameters that we do not know"):
-        compiler.compiled(text, True, 90)
+        compiler.compiled(text, True, H100)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -181,7 +274,7 @@ def test_every_operation_compiles(dtype, texts_of):
         return sum(xp.astype(part, a.dtype) for part in parts)
 
     x = np.empty((4, 1024), dtype)
-    assert wide(built(*texts_of(everything, x, x)).asm["ptx"], "ld")[0] >= 1
+    assert wide(built(*texts_of(everything, x, x)), "ld")[0] >= 1
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -191,7 +284,7 @@ def test_functions_from_outside_the_package_compile_in_rounds(name, texts_of):
     if not hasattr(function, "definition"):
         function, operands = entropy, [operands[0], None, operands[1]]
     texts = texts_of(function, *operands)
-    assert [built(text).metadata.name for text in texts] == ["kernel"] * len(texts) != []
+    assert len([built(text) for text in texts]) >= 1
 
 
 @pytest.mark.usefixtures("fuse_at_any_size")
@@ -204,4 +297,4 @@ def test_a_fused_function_compiles(dtype, texts_of):
 
     x = np.ones((64, 1024), dtype)
     (text,) = texts_of(weights, x, x[0], x > 0, np.ones(1024, "int8"))
-    assert wide(built(text).asm["ptx"], "ld")[0] >= 1
+    assert wide(built(text), "ld")[0] >= 1

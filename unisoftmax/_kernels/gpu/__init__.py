@@ -17,9 +17,18 @@ class Device(NamedTuple):
     scratch: Callable[[int], tuple[int, object]]  # An address, and what keeps it allocated.
 
 
+class Hardware(NamedTuple):
+    """What the choice and the compilation of a kernel depend on."""
+
+    capability: int  # 90 for compute capability 9.0.
+    l2_bytes: int
+    shared_bytes: int  # The most that one program may ask for.
+    cuda_version: int  # The driver's major one.
+
+
 def launcher(request: Request, device: Device) -> tuple[Callable[..., None], str]:
     driver = building.once("Triton", "Triton", _loaded)
-    plan = driver.GpuPlan(request, driver.gpu(device.ordinal).l2_bytes)
+    plan = driver.fitting.fitted(request, driver.gpu(device.ordinal).hardware)
     return driver.bind(plan, request.passed_as, device), f"Triton kernel for {plan.description}"
 
 

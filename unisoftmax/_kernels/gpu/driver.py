@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from cuda.bindings import driver as cuda
 
 from .. import Unavailable, building
-from . import Device, compiler
+from . import Device, Hardware, compiler, fitting
 from .kernels import Step
 from .plan import GpuPlan
 from .source import Place, Text
 
+_OLDEST_CAPABILITY = 75
 _C_TYPES = {
     "i32": ctypes.c_int32,
     "i64": ctypes.c_int64,
@@ -26,8 +27,7 @@ _C_TYPES = {
 
 class Gpu(NamedTuple):
     context: Any  # The primary one, which PyTorch and CuPy both use.
-    capability: int
-    l2_bytes: int
+    hardware: Hardware
 
 
 class _Loaded(NamedTuple):
@@ -40,17 +40,21 @@ class _Loaded(NamedTuple):
 def gpu(ordinal: int) -> Gpu:
     _checked(cuda.cuInit(0))
     device = _checked(cuda.cuDeviceGet(ordinal))
-    major, minor, l2_bytes = (
-        _checked(
-            cuda.cuDeviceGetAttribute(
-                getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device
-            )
-        )
-        for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "L2_CACHE_SIZE")
+
+    def attribute(name: str) -> int:
+        key = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(_checked(cuda.cuDeviceGetAttribute(key, device)))
+
+    major, minor = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
+    if 10 * major + minor < _OLDEST_CAPABILITY:
+        raise Unavailable(f"kernels need compute capability 7.5, and this GPU has {major}.{minor}")
+    hardware = Hardware(
+        10 * major + minor,
+        attribute("L2_CACHE_SIZE"),
+        attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        _checked(cuda.cuDriverGetVersion()) // 1000,
     )
-    if major < 8:
-        raise Unavailable(f"Triton needs compute capability 8.0, and this GPU has {major}.{minor}")
-    return Gpu(_checked(cuda.cuDevicePrimaryCtxRetain(device)), 10 * major + minor, l2_bytes)
+    return Gpu(_checked(cuda.cuDevicePrimaryCtxRetain(device)), hardware)
 
 
 def bind(plan: GpuPlan, kinds: Sequence[type], device: Device) -> Callable[..., None]:
@@ -103,22 +107,25 @@ def _bound(step: Step, ordinal: int) -> Callable[[list[Any], int], None]:
 
 def _load(text: Text, aligned: bool, ordinal: int) -> _Loaded:
     key = (text, aligned, ordinal)
-    return building.once(key, "compiling this kernel", lambda: _compiled_and_loaded(*key))
+    return building.once(key, "loading this kernel", lambda: _loaded(*key))
 
 
-def _compiled_and_loaded(text: Text, aligned: bool, ordinal: int) -> _Loaded:
-    kernel = compiler.compiled(text, aligned, gpu(ordinal).capability)
-    _checked(cuda.cuCtxPushCurrent(gpu(ordinal).context))
+def _loaded(text: Text, aligned: bool, ordinal: int) -> _Loaded:
+    context, hardware = gpu(ordinal)
+    binary = fitting.binary(text, aligned, hardware)
+    if binary.shared_bytes > hardware.shared_bytes:  # Only the aligned kernel was fitted.
+        raise Unavailable("the kernel for unaligned arrays needs too much shared memory")
+    _checked(cuda.cuCtxPushCurrent(context))
     try:
-        module = _checked(cuda.cuModuleLoadData(kernel.asm["cubin"]))
-        function = _checked(cuda.cuModuleGetFunction(module, kernel.metadata.name.encode()))
+        module = _checked(cuda.cuModuleLoadData(binary.cubin))
+        function = _checked(cuda.cuModuleGetFunction(module, b"kernel"))
         limit = cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        _checked(cuda.cuFuncSetAttribute(function, limit, kernel.metadata.shared))
+        _checked(cuda.cuFuncSetAttribute(function, limit, binary.shared_bytes))
     finally:
         _checked(cuda.cuCtxPopCurrent())
     types = (_C_TYPES.get(parameter.type, ctypes.c_void_p) for parameter in text.parameters)
     hidden = [ctypes.c_void_p] * compiler.HIDDEN_POINTERS
-    return _Loaded(function, kernel.metadata.shared, (*types, *hidden))
+    return _Loaded(function, binary.shared_bytes, (*types, *hidden))
 
 
 def _checked(result: tuple[Any, ...]) -> Any:

@@ -244,26 +244,38 @@ class _Tile:
         if self._kernel.operands[i].kind == "number":
             return f"tl.full([], {self._kernel.names[i]}, tl.{node.dtype})"
         if (i, part) not in self._loaded:
-            if node.varies:
-                stored = (
-                    f"tl.load({self._address(i, part)}, {self.parts[part].inside}{self._eviction})"
-                )
-            else:
-                stored = f"tl.load({self._slice_address(i)}, {self.present})"
+            stored = f"tl.load({self._load_arguments(i, node.varies, part)})"
             if self._kernel.operands[i].dtype == "bool":
                 stored = f"({stored} != 0)"
             decoded = stored if node.dtype == "bool" else f"{stored}.to(tl.{node.dtype})"
             self._loaded[i, part] = self._let(decoded, "read")
         return self._loaded[i, part]
 
+    def _load_arguments(self, i: int, varies: bool, part: int) -> str:
+        """What is broadcast is read once. Read in full, it would get a layout of its own."""
+        kernel, operand = self._kernel, self._kernel.operands[i]
+        if varies and operand.along == operand.batch[-1] == 0:
+            return f"{kernel.names[i]} + ({self._offset(i)})"
+        if not varies or operand.kind != "full":
+            return f"{self._slice_address(i)}, {self.present}"
+        if kernel.grid.is_columns and operand.batch[-1] == 0:
+            position = self.parts[part].position
+            along = f"{position}.to(tl.int64) * {kernel.along[i]}"
+            return (
+                f"{kernel.names[i]} + ({self._offset(i)}) + {along}, {position} < {kernel.length}"
+            )
+        return f"{self._address(i, part)}, {self.parts[part].inside}{self._eviction}"
+
     # An address is a 64-bit offset to the tile, plus narrow ones within it.
 
     def _offset(self, i: int) -> str:
         return " + ".join(map("{} * {}".format, self._indices, self._kernel.batch[i]))
 
+    def _slice_offset(self, i: int) -> str:
+        return f"({self._offset(i)} + {self._slice} * {self._kernel.batch[i][-1]})"
+
     def _slice_address(self, i: int) -> str:
-        kernel = self._kernel
-        return f"{kernel.names[i]} + ({self._offset(i)}) + {self._slice} * {kernel.batch[i][-1]}"
+        return f"{self._kernel.names[i]} + {self._slice_offset(i)}"
 
     def _address(self, i: int, part: int) -> str:
         kernel, along = self._kernel, self._kernel.along[i]
@@ -271,9 +283,9 @@ class _Tile:
             within = f"{self._slice} * {kernel.batch[i][-1]} + {self._step} * {along}"
             return f"{kernel.names[i]} + ({self._offset(i)} + {self._start} * {along}) + ({within})"
         if part == 0:
-            body = f"({self._offset(i)} + 7) // 8 * 8"
+            body = f"({self._slice_offset(i)} + 7) // 8 * 8"
             return f"{kernel.names[i]} + ({body} + {self._start}) + {self._step}"
-        return f"{kernel.names[i]} + ({self._offset(i)}) + {self.parts[part].position}"
+        return f"{self._slice_address(i)} + {self.parts[part].position}"
 
     def _part(self, end: str, shift: str) -> Part:
         counted = self._let(f"{self._narrow(self._start)} + {self._step}", "position")
@@ -284,12 +296,13 @@ class _Tile:
     def _windows(self) -> list[Part]:
         """Full operands share their strides here. The ends belong to the first tile."""
         let, length = self._let, self._kernel.length
-        head = let(self._narrow(f"(8 - ({self._offset(0)}) % 8) % 8"), "head")
+        full = next((i for i, o in enumerate(self._kernel.operands) if o.kind == "full"), 0)
+        head = let(self._narrow(f"(8 - {self._slice_offset(full)} % 8) % 8"), "head")
         body = let(f"({length} - {head}) // 8 * 8", "body")
         lane = let(f"{self._range(16)}[None, :]", "lane")
         ends = let(f"tl.where({lane} < 8, {lane}, {head} + {body} + {lane} - 8)", "ends")
         limit = f"tl.where({lane} < 8, {head}, {length}) * (1 - tl.minimum({self.number}, 1))"
-        return [self._part(body, head), Part(16, ends, let(f"{ends} < {limit}", "inside"))]
+        return [self._part(body, head), Part(16, ends, self.within(f"{ends} < {limit}"))]
 
     def _range(self, size: int) -> str:
         return self._narrow(f"tl.arange(0, {size})")

@@ -19,13 +19,16 @@ _MOST_SUMMARIES = 2048  # That each program of a lagged kernel merges, for each 
 
 
 class GpuPlan:
-    """Steps to launch in order, on scratch memory whose first `counters` words are zeroed."""
+    """Steps to launch in order, on scratch memory whose first `counters` words are zeroed.
 
-    def __init__(self, request: Request, l2_bytes: int) -> None:
+    `shrink` is a power of two, by which each thread gets fewer entries than it would by estimate.
+    """
+
+    def __init__(self, request: Request, l2_bytes: int, shrink: int) -> None:
         graph, dtypes, layout = careful(request.graph), request.dtypes, request.layout
         self.steps: list[Step] = []
         self.counters = self.scratch_bytes = 0
-        self._work, self._l2_bytes = graph.work, l2_bytes
+        self._work, self._l2_bytes, self._shrink = graph.work, l2_bytes, shrink
         self._rough_exp = all(ITEMSIZE[dtype] == 2 for dtype in dtypes[len(graph.inputs) :])
 
         batch = list(layout.batch)
@@ -33,7 +36,10 @@ class GpuPlan:
         if not self._is_columns and batch[-1].size < 32:  # Too few slices to fill a tile.
             batch.append(batch.pop(max(range(len(batch)), key=lambda d: batch[d].size)))
         self._batch = tuple(dim.size for dim in batch)
-        kinds = [spec.kind for spec in graph.inputs]
+        kinds = [  # An input that is broadcast along the slice is read once.
+            "slice" if spec.kind == "full" and not along else spec.kind
+            for spec, along in zip(graph.inputs, layout.axis.strides, strict=False)
+        ]
         kinds += ["full" if node.varies else "slice" for node in graph.outputs]
         operands = [
             Operand(*pair, Place(i), layout.axis.strides[i], tuple(dim.strides[i] for dim in batch))
@@ -49,22 +55,28 @@ class GpuPlan:
 
     def _grid(self, graph: Graph, length: int, operands: Sequence[Operand]) -> Grid:
         full = [operand for operand in operands if operand.kind == "full"]
-        live = max(
-            1, sum(spec.kind == "full" for spec in graph.inputs), (len(graph.reductions) + 1) // 2
-        )
-        weight = tiling.power_of_two(live * ITEMSIZE[graph.work] // 4)
+        weight = self._weight(graph, full)
         if self._is_columns:
             tiles = tiling.for_columns(length, self._batch[-1], weight)
             return Grid(length, self._batch, tiles, True, False, self._rough_exp)
+        vector = 8 if all(ITEMSIZE[o.dtype] <= 2 for o in full) else 4
         is_windowed = (
-            length > 1024
-            and length % 8 != 0
-            and operands[0].kind == "full"
-            and all(o.along == 1 and o.batch == full[0].batch for o in full)
-            and min(full[0].batch) >= 0
+            length > tiling.SHORT_LENGTH
+            and length % vector != 0
+            and len({o.batch for o in full}) == 1
+            and all(o.along == 1 and min(o.batch) >= 0 for o in full)
         )
         tiles = tiling.for_rows(length // 8 * 8 if is_windowed else length, weight)
         return Grid(length, self._batch, tiles, False, is_windowed, self._rough_exp)
+
+    def _weight(self, graph: Graph, full: Sequence[Operand]) -> int:
+        inputs = sum(spec.kind == "full" for spec in graph.inputs)
+        live = max(1, inputs, (len(graph.reductions) + 1) // 2)
+        weight = tiling.power_of_two(live * ITEMSIZE[graph.work] // 4)
+        # A transposed operand changes layout in shared memory, and the sums may take either one.
+        if self._is_columns and any(abs(o.batch[-1]) > abs(o.along) for o in full):
+            weight = max(weight, tiling.CROSSED_WEIGHT)
+        return min(weight * self._shrink, tiling.MOST_WEIGHT)
 
     def _add_tilewise(self, graph: Graph, operands: Sequence[Operand], grid: Grid) -> None:
         sweeps = graph.reductions or any(node.varies for node in graph.outputs)
