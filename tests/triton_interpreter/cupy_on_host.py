@@ -1,7 +1,7 @@
 """The real CuPy over a stand-in for the CUDA runtime, whose two devices are host memory.
 
-CuPy's own kernels cannot run on it. It tests our calls to CuPy: pointers, devices, streams and the
-pool. It says nothing about a GPU.
+CuPy's own kernels do nothing on it: their results have a type and a shape, and no values. It
+tests our calls to CuPy: pointers, devices, streams and the pool. It says nothing about a GPU.
 """
 
 import ctypes
@@ -9,7 +9,7 @@ import importlib
 import itertools
 import threading
 
-from cuda.bindings import cyruntime
+from cuda.bindings import cydriver, cyruntime
 
 WORD = ctypes.c_size_t
 capturing = set()  # The handles of the streams that are being captured.
@@ -60,11 +60,11 @@ _CALLS = {
 }
 
 
-def _replace_the_runtime():
+def _replace(library, prefix):
     set_pointer = ctypes.pythonapi.PyCapsule_SetPointer
     set_pointer.argtypes = [ctypes.py_object, ctypes.c_void_p]
-    for name, capsule in cyruntime.__pyx_capi__.items():
-        if name.startswith("cuda") and "GetError" not in name:
+    for name, capsule in library.__pyx_capi__.items():
+        if name.startswith(prefix) and "GetError" not in name:
             act = _CALLS.get(name, lambda *_: None)
 
             def call(*arguments, act=act):
@@ -75,5 +75,7 @@ def _replace_the_runtime():
             set_pointer(capsule, ctypes.cast(_callbacks[-1], ctypes.c_void_p))
 
 
-_replace_the_runtime()
+_replace(cyruntime, "cuda")
+_replace(cydriver, "cu")
 cupy = importlib.import_module("cupy")
+cupy.cuda.compiler._compile_module_with_cache = lambda *_, **__: cupy.cuda.function.Module()

@@ -137,7 +137,8 @@ def _prepared(backend: Strided, outputs: Sequence[TracedValue], operands: Sequen
         raise Untraceable("the function computes nothing from its arguments")
     if any(map(_is_view_of_another, outputs, [outputs] * len(outputs))):
         raise Untraceable("a result shares its memory with another array")
-    if len({backend.device(value) for value in operands if hasattr(value, "shape")}) > 1:
+    devices = [backend.device(value) for value in operands if hasattr(value, "shape")]
+    if devices.count(devices[0]) < len(devices):  # CuPy's cannot go into a set.
         raise Untraceable("the arrays are on several devices")
     steps = steps_of(outputs)
     swept = sum(max(value.entries for value in (*step.args, *step.results)) for step in steps)

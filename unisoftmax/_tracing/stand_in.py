@@ -13,9 +13,10 @@ from .._types import ITEMSIZE, Array
 from . import recording
 from .recording import RECORDERS, Recorded, recorded
 
-# The names of NumPy's and PyTorch's own functions, where they are not the array API's.
+# The names of NumPy's, CuPy's and PyTorch's own functions, where they are not the array API's.
 _RENAMED = {"absolute": "abs", "power": "pow", "amax": "max", "amin": "min", "clamp": "clip"}
 _RENAMED |= {"bitwise_and": "logical_and", "bitwise_or": "logical_or", "invert": "logical_not"}
+_RENAMED |= {"true_divide": "divide"}
 _UNLIKE_THE_STANDARD = ("sign", "squeeze", "asarray", "cube")  # PyTorch's sign of NaN is 0.
 _TORCH_OPERATORS = "add sub mul div pow lt le gt ge eq ne and or xor".split()  # noqa: SIM905
 _OUR_MODULES = (__name__.partition("._tracing")[0] + "._", "array_api_compat")
@@ -137,6 +138,11 @@ class StandIn(Recorded):
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
         return self._native(name, ufunc, *args, **options)
 
+    def __cupy_override_elementwise_kernel__(self, kernel: Any, *args: Any, **options: Any) -> Any:
+        if not kernel.name.startswith("cupy_"):  # A user's own may be called anything.
+            self.trace.refuse(f"{kernel.name} is not among the steps that are fused")
+        return self._native(kernel.name.removeprefix("cupy_"), kernel, *args, **options)
+
     def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
         return self._native(function.__name__, function, *args, **options)
 
@@ -155,6 +161,8 @@ class StandIn(Recorded):
         """A method, or one of the library's own functions, that means what the standard's does."""
         if name in _UNLIKE_THE_STANDARD or _RENAMED.get(name, name) not in RECORDERS:
             self.trace.refuse(f"{name} is not among the steps that are fused")
+        if options.get("out", True) is None:  # CuPy's functions pass it on to the methods.
+            del options["out"]
         return RECORDERS[_RENAMED.get(name, name)](function, *args, **options)
 
 
