@@ -33,12 +33,12 @@ COSTS = [
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    names = [*SUITES, *COSTS, "gpu"]
+    names = [*SUITES, *COSTS]
     parser.add_argument(
         "suites",
         nargs="*",
         metavar="SUITE",
-        help=f"any of {', '.join(names)}; default: all but gpu",
+        help=f"any of {', '.join(names)}; default: all",
     )
     parser.add_argument("--threads", type=int, help="for every library; default: all cores")
     parser.add_argument(
@@ -53,14 +53,11 @@ def main() -> None:
     if options.threads:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
         os.environ["OMP_NUM_THREADS"] = str(options.threads)
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    if "gpu" not in options.suites:
-        os.environ["JAX_PLATFORMS"] = "cpu"
+    os.environ["JAX_PLATFORMS"] = "cpu"
     run(options.suites or [*SUITES, *COSTS], options.seed, options.json, options.chart)
 
 
 def run(names: list[str], seed: int, json_path: Path | None, chart_path: Path | None) -> None:
-    import torch
     from rich.console import Console
     from rich.progress import track
 
@@ -78,14 +75,13 @@ def run(names: list[str], seed: int, json_path: Path | None, chart_path: Path | 
             console.print(report.text_table(costs.COSTS[name].__doc__ or name, rows))
         for table in suites.tables(seed).get(name, ()):
             title, times = f"{name}: {table.workload}, {table.dtype}", {}
-            finish = torch.cuda.synchronize if table.device == "cuda" else lambda: None
             for case in track(
                 table.cases, title, console=progress, transient=True, auto_refresh=False
             ):
-                calls = Contest(table.workload, case, table.dtype, table.device).checked(
-                    table.contenders
-                )
-                times[str(case)] = timing.side_by_side(calls, finish)
+                contest = Contest(table.workload, case, table.dtype)
+                times[str(case)] = timing.side_by_side(contest.checked(table.contenders))
+                for peer, reason in contest.left_out.items():
+                    console.print(f"{peer} is left out at {case}: {reason}")
             console.print(report.times_table(title, times, table.contenders))
             if chart_path and not saved:
                 report.chart(

@@ -25,26 +25,34 @@ class Contest:
     def __init__(self, workload: str, case: Case, dtype: str, device: str = "cpu") -> None:
         self.name, self.job, self.case = workload, WORKLOADS[workload], case
         self.dtype, self.device, self.axis = dtype, device, case.axis
+        self.left_out: dict[str, str] = {}  # Each peer, and why.
         arrays = host_arrays(self.job.arrays, case.shape, case.axis)
         self.arrays = [
             self._laid_out(a.astype(dtype) if a.dtype.kind == "f" else a) for a in arrays
         ]
 
     def checked(self, names: Sequence[str]) -> dict[str, Call]:
-        """A peer that gets it wrong is left out. If we do, the benchmark stops."""
+        """A peer that is missing, fails or gets it wrong is left out. If we do, that is raised."""
         expected, calls = self._expected(), {}
         tolerance = {"float16": 0.02, "bfloat16": 0.15}.get(self.dtype, 1e-4) * abs(expected).max()
         for name in names:
-            if (call := CONTENDERS[name](self)) is None:
-                continue
-            with np.errstate(all="ignore"):
-                if (
-                    "floor" in name
-                    or abs(_first(call(), expected.size) - expected).max() <= tolerance
-                ):
-                    calls[name] = call
-                elif name.startswith(OURS):
+            try:
+                if (call := CONTENDERS[name](self)) is None:
+                    continue
+                with np.errstate(all="ignore"):
+                    result = call()
+                    error = (
+                        0
+                        if "floor" in name
+                        else abs(_first(result, expected.size) - expected).max()
+                    )
+                if not error <= tolerance:
                     raise AssertionError(f"{name} is wrong: {self.name}, {self.dtype}, {self.case}")
+                calls[name] = call
+            except Exception as reason:
+                if name.startswith(OURS):
+                    raise
+                self.left_out[name] = f"{type(reason).__name__}: {reason}"
         return calls
 
     def ours_numpy(self) -> Call:
@@ -108,6 +116,11 @@ class Contest:
     def torch_floor(self) -> Call:
         return partial(self.job.floor, None, *self._tensors())
 
+    def cupy_floor(self) -> Call:
+        import cupy
+
+        return partial(self.job.floor, cupy, *map(cupy.asarray, self.arrays))
+
     def onnx(self) -> Call | None:
         if not self.job.onnx or self.dtype == "bfloat16":
             return None
@@ -121,7 +134,8 @@ class Contest:
     def _expected(self) -> Any:
         """The result in float64, flattened; of a GPU's large arrays, only the leading slices."""
         shape, arrays = self.case.shape, self.arrays
-        if self.axis != 0 and (count := max(1, 2**25 * shape[0] // prod(shape))) < shape[0]:
+        most = 2**22 if self.device == "cuda" else 2**25
+        if self.axis != 0 and (count := max(1, most * shape[0] // prod(shape))) < shape[0]:
             arrays = [a[:count] if len(a) == shape[0] else a for a in arrays]
         wide = [a.astype(np.float64) if a.dtype.name == self.dtype else a for a in arrays]
         share = len(arrays[0]) / shape[0] if "mean" in self.name else 1
@@ -154,6 +168,8 @@ class Contest:
     def _jitted(self, function: Callable[..., Any]) -> Call:
         import jax
 
+        if self.device == "cuda" and jax.default_backend() != "gpu":
+            raise RuntimeError("JAX sees no GPU")
         jax.config.update("jax_enable_x64", self.dtype == "float64")
         jitted, arrays = jax.jit(function), [jax.numpy.asarray(array) for array in self.arrays]
         return lambda: jax.block_until_ready(jitted(*arrays))
@@ -177,6 +193,7 @@ CONTENDERS: dict[str, Callable[[Contest], Call | None]] = {
     "CuPy": Contest.cupy,
     "floor": Contest.floor,
     "torch floor": Contest.torch_floor,
+    "cupy floor": Contest.cupy_floor,
 }
 
 

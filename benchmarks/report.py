@@ -1,6 +1,7 @@
 """Tables and the chart."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from math import nan
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -50,9 +51,12 @@ def times_table(title: str, times: Times, contenders: Sequence[str]) -> Table:
 
 def lead(row: Mapping[str, float], ours: str) -> float:
     """Over the best of the libraries. XNNPACK, which allocates no result, has its own column."""
-    others = (OURS, "floor", "torch floor", "XNNPACK")
-    peers = [time for name, time in row.items() if not name.startswith(others)]
-    return min(peers) / row[ours]
+    peers = [
+        t
+        for name, t in row.items()
+        if not name.startswith((OURS, "XNNPACK")) and "floor" not in name
+    ]
+    return min(peers, default=nan) / row[ours]
 
 
 def chart(path: Path, title: str, times: Times, ours: str) -> None:

@@ -8,7 +8,16 @@ from .cases import Case
 from .workloads import WORKLOADS
 
 CPU = ("ours NumPy", "ours PyTorch", "SciPy", "PyTorch", "JAX", "ONNX", "XNNPACK", "floor")
-GPU = ("ours PyTorch", "ours CuPy", "PyTorch", "compiled", "JAX", "CuPy", "torch floor")
+GPU = (
+    "ours PyTorch",
+    "ours CuPy",
+    "PyTorch",
+    "compiled",
+    "JAX",
+    "CuPy",
+    "torch floor",
+    "cupy floor",
+)
 
 
 class Table(NamedTuple):
@@ -25,7 +34,6 @@ def tables(seed: int) -> dict[str, list[Table]]:
         ["softmax", "log_softmax"],
         [name for name in list(WORKLOADS)[2:] if "_with_" not in name],
     )
-    scores, vocabulary = [Case((8, 32, 2048, 2048))], [Case((4096, 128256))]
     on_jax = ("ours JAX", "ours JAX formula", "JAX")
     return {
         "headline": [Table(name, "float32", grid, CPU) for name in forward],
@@ -49,18 +57,18 @@ def tables(seed: int) -> dict[str, list[Table]]:
             Table(name, "float32", [*cases.SMALL, *cases.GRID], ("ours compiled", "compiled"))
             for name in ("softmax", "cross_entropy")
         ],
-        "gpu": [
-            *(Table("softmax", t, cases.GPU_GRID, GPU, "cuda") for t in ("float32", "bfloat16")),
-            *(
-                Table(name, "float32", cases.GPU_GRID[4::5], GPU, "cuda")
-                for name in list(WORKLOADS)[1:]
-            ),
-            *(
-                Table("softmax", t, cases.GPU_GRID[4::5], GPU, "cuda")
-                for t in ("float16", "float64")
-            ),
-            Table("masked", "bfloat16", scores, GPU, "cuda"),
-            Table("cross_entropy", "bfloat16", vocabulary, GPU, "cuda"),
-            Table("softmax", "float32", cases.TINY, GPU, "cuda"),
-        ],
     }
+
+
+def gpu_tables() -> list[Table]:
+    """Those with targets come first, in case the time runs out."""
+    two = [cases.GPU_GRID[4], cases.GPU_GRID[9]]
+    jobs = [
+        ("softmax", "float32", [*cases.TINY, *cases.GPU_GRID]),
+        ("masked", "bfloat16", [Case((8, 32, 2048, 2048))]),
+        ("cross_entropy", "bfloat16", [Case((4096, 128256))]),
+        ("softmax", "bfloat16", cases.GPU_GRID),
+        *((name, "float32", two) for name in list(WORKLOADS)[1:]),
+        *(("softmax", dtype, two) for dtype in ("float16", "float64")),
+    ]
+    return [Table(name, dtype, shapes, GPU, "cuda") for name, dtype, shapes in jobs]

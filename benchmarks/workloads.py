@@ -4,7 +4,7 @@ A peer is a function of its library, the axis and the job's arrays.
 """
 
 from collections.abc import Callable
-from math import inf
+from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -203,7 +203,8 @@ def host_arrays(letters: str, shape: tuple[int, ...], axis: int) -> list[Any]:
     kept[axis] = 1
 
     def normal(shape: Any) -> Any:
-        return rng.standard_normal(shape, np.float32)
+        drawn = min(prod(shape), 2**24 + 43)  # A GPU's arrays would take seconds each to draw.
+        return np.resize(rng.standard_normal(drawn, np.float32), shape)
 
     def mask() -> Any:
         keep = (

@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 
 _NEEDS = {
     "docs": ["torch", "jax", "dask", "tensorflow", "scipy"],
+    "benchmarks": ["scipy"],
     "torch": ["torch"],
     "jax": ["jax"],
     "dask": ["dask", "distributed"],

@@ -1,0 +1,1 @@
+"""All that only a real GPU can show, in one command."""
