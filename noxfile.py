@@ -1,6 +1,7 @@
 """`nox` runs the default sessions, and `nox --list` shows the optional ones too."""
 
 import os
+from pathlib import Path
 
 import nox
 
@@ -44,7 +45,7 @@ def together(session: nox.Session) -> None:
     install(session, "test", "scipy", "strict", "torch", "jax", "dask", "tensorflow")
     names = ["numpy", "strict", "torch", "jax", "dask", "tensorflow"]
     session.run("python", "-m", "conformance", *(f"--backend={name}" for name in names))
-    pytest(session, "--backend=numpy", "tests/harness", "tests/docs")
+    pytest(session, "--backend=numpy", "tests/harness", "tests/docs", "tests/benchmarks")
 
 
 @nox.session
@@ -56,7 +57,7 @@ def interop(session: nox.Session) -> None:
 
 @nox.session
 def triton(session: nox.Session) -> None:
-    """The GPU's kernels without a GPU: interpreted, and compiled for sm_80 and sm_90."""
+    """The GPU's kernels without a GPU: interpreted, and compiled for sm_75 to sm_120."""
     install(session, "test", "triton")
     test_triton(session)
 
@@ -73,19 +74,11 @@ def lint(session: nox.Session) -> None:
     session.run("pyright", "tests/typed_usage.py")
 
 
-@nox.session(default=False)
+@nox.session(default=False, allow_parallel=False)
 def gpu(session: nox.Session) -> None:
-    """CuPy and PyTorch on a real GPU. It fails without one."""
+    """Tests, compute-sanitizer and timings on a real GPU, with CUDA 13. It fails without one."""
     install(session, "test", "gpu")
-    pytest(session, "--backend=cupy", "--backend=torch-cuda", EVERY_BACKEND, "tests/gpu")
-
-
-@nox.session(default=False)
-def sanitizer(session: nox.Session) -> None:
-    """The GPU's random calls under compute-sanitizer, each array in an allocation of its own."""
-    install(session, "test", "gpu")
-    command = ["python", "-m", "pytest", "--backend=cupy", "tests/gpu", "-k", "random_calls"]
-    session.run("compute-sanitizer", "--error-exitcode=1", *command, external=True)
+    session.run("python", "-m", "benchmarks.gpu", *session.posargs)
 
 
 @nox.session(default=False)
@@ -96,10 +89,10 @@ def stress(session: nox.Session) -> None:
     pytest(session, "--backend=numpy", "--cases=25000", "tests/numpy/test_stress.py", "tests/huge")
 
 
-@nox.session(default=False, python=["3.11", "3.12", "3.13"])
+@nox.session(default=False, python=["3.11", "3.12", "3.13", "3.14"])
 def installs(session: nox.Session) -> None:
     """The wheel and a git URL outside the checkout, beside Numba, and without llvmlite."""
-    install(session, "test")
+    install(session, "test", "uv")
     pytest(session, "--backend=numpy", "tests/installs", "tests/numpy/test_processes.py")
 
 
@@ -117,6 +110,84 @@ def oldest(session: nox.Session, backend: str) -> None:
         test_triton(session)
     else:
         test_backend(session, backend)
+
+
+def conda(session: nox.Session, platform: str, *packages: str) -> Path:
+    prefix = Path(session.create_tmp(), "python").resolve()
+    options = ["--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
+    session.run(
+        "micromamba", "create", *options, f"--prefix={prefix}", f"--platform={platform}", *packages,
+        external=True,
+    )  # fmt: skip
+    return prefix
+
+
+def wheels(session: nox.Session, *interpreter: str) -> Path:
+    """A folder with the harness's needs, for another interpreter than this one."""
+    site = Path(session.create_tmp(), "site").resolve()
+    install(session, "uv")
+    needs = ["--requirements=pyproject.toml", "--extra=conformance", "ml_dtypes", "threadpoolctl"]
+    session.run(
+        "uv",
+        "pip",
+        "install",
+        "-q",
+        "--only-binary=:all:",
+        f"--target={site}",
+        *interpreter,
+        *needs,
+    )
+    return site
+
+
+def harness(session: nox.Session, *python: str | Path, **environment: str) -> None:
+    """At the level `core`, or at that named after `--`."""
+    command = [*python, "-m", "tests.on_this_platform", *(session.posargs or ["core"])]
+    # Through a pipe, since Wine cannot write to every kind of output.
+    print(session.run(*command, env=environment, external=True, silent=True))
+
+
+@nox.session(default=False, tags=["platforms"])
+def aarch64(session: nox.Session) -> None:
+    """The harness on ARM Linux. Needs micromamba and qemu-user-static."""
+    prefix = conda(session, "linux-aarch64", "python=3.12", "sysroot_linux-aarch64=2.28")
+    site = wheels(session, "--python-version=3.12", "--python-platform=aarch64-manylinux_2_28")
+    sysroot = prefix / "aarch64-conda-linux-gnu/sysroot"
+    qemu = ["qemu-aarch64-static", "-cpu", "neoverse-n1", "-L", str(sysroot)]
+    harness(session, *qemu, prefix / "bin/python3.12", PYTHONPATH=str(site))
+
+
+@nox.session(default=False, tags=["platforms"])
+def windows(session: nox.Session) -> None:
+    """The harness on Windows. Needs micromamba and Wine."""
+    prefix = conda(session, "win-64", "python=3.12")
+    (prefix / "DLLs/_wmi.pyd").unlink()  # With it, Wine 8 aborts in platform.machine().
+    site = wheels(session, "--python-version=3.12", "--python-platform=x86_64-pc-windows-msvc")
+    harness(
+        session,
+        "wine",
+        prefix / "python.exe",
+        PYTHONPATH=f"Z:{site}",
+        WINEPREFIX=str(prefix.with_name("wine")),
+        WINEDLLOVERRIDES="ucrtbase=n,b;winedbg.exe=d",
+    )
+
+
+@nox.session(default=False, tags=["platforms"])
+@nox.parametrize("processor", ["Nehalem", "SandyBridge"])
+def old_x86(session: nox.Session, processor: str) -> None:
+    """The harness without AVX, and with AVX but no FMA. Needs qemu-user-static."""
+    install(session, "test")
+    qemu = ["qemu-x86_64-static", "-cpu", processor]
+    # Left to choose for Nehalem, NumPy's OpenBLAS meets an illegal instruction on import.
+    harness(session, *qemu, Path(session.bin, "python"), OPENBLAS_CORETYPE="Prescott")
+
+
+@nox.session(default=False, tags=["platforms"])
+def free_threaded(session: nox.Session) -> None:
+    """The harness on Python without the GIL. Needs micromamba."""
+    python = conda(session, "linux-64", "python=3.14", "python-freethreading") / "bin/python"
+    harness(session, python, PYTHONPATH=str(wheels(session, f"--python={python}")), PYTHON_GIL="0")
 
 
 @nox.session(default=False)

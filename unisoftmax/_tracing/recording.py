@@ -126,7 +126,7 @@ def _reduction(
     name: str, function: Function, x: Recorded, /, *args: Any, **options: Any
 ) -> Recorded:
     if len(args) == 4 and args[2] is None:  # As cupy.sum calls the method, with no `out`.
-        args, options = args[:1], {"dtype": args[1], "keepdims": args[3]}
+        return _reduction(name, function, x, args[0], dtype=args[1], keepdims=args[3])
     axis = args[0] if args else options.get("axis", options.get("dim"))
     given = axis if type(axis) is tuple else (axis,)
     is_plain = axis is None or (given and all(type(i) is int for i in given))
