@@ -36,6 +36,8 @@ def on_one_rank(rank, store):
                 check(name, mesh, dimension, dtype)
                 print("checked", flush=True)
     check_against_plain_tensors(mesh)
+    for dimension in (0, 1):
+        check_losses_and_measures(mesh, dimension)
     for name in CASES:
         for dimension in (0, 1):
             check_a_function_from_outside(Example(name, (ROWS, LENGTH), 1), mesh, dimension)
@@ -78,6 +80,28 @@ def check(name, mesh, dimension, dtype):
     backward = getattr(oracle, f"{name}_backward")
     expected = backward(grad, result) if is_full else backward(grad, host, *labels, mask=mask)
     expected.check(x.grad.full_tensor())
+
+
+def check_losses_and_measures(mesh, dimension):
+    rng = np.random.default_rng(0)
+    host, other = rng.normal(size=(2, ROWS, LENGTH))
+    labels, weight = rng.integers(3, size=ROWS), rng.random(LENGTH)
+    loss = {"weight": weight, "label_smoothing": 0.1, "ignore_index": 0, "reduction": "mean"}
+    for name, args, options, rounds in [
+        ("cross_entropy", [labels], loss, 1),
+        ("logsumexp", [], {"weights": weight}, 1),
+        ("entropy", [], {"temperature": 0.7}, 1),
+        ("kl_divergence", [other], {}, 2),
+    ]:
+        plain = torch.tensor(host, requires_grad=True)
+        x = distribute_tensor(plain.detach(), mesh, [Shard(dimension)], src_data_rank=None)
+        with CommDebugMode() as counted:
+            result = getattr(us, name)(x.requires_grad_(), *args, **options)
+        assert not dimension or counted.get_total_counts() == rounds, name
+        result = result.full_tensor()
+        getattr(oracle, name)(host, *args, **options).check(result.detach().numpy())
+        torch.autograd.backward([result.sum(), getattr(us, name)(plain, *args, **options).sum()])
+        torch.testing.assert_close(x.grad.full_tensor(), plain.grad, rtol=1e-9, atol=0)
 
 
 def check_against_plain_tensors(mesh):

@@ -37,9 +37,8 @@ def program_of(
 ) -> Program:
     """Its results are the outputs, and then the gradient of their sum to each wanted operand."""
     builder, leaves = ProgramBuilder(operands), leaves_of(outputs)
-    used = [value for value in leaves if value in wanted][
-        ::-1
-    ]  # The largest last: kernels park there.
+    # The largest last, since kernels park their values there.
+    used = [value for value in reversed(leaves) if value in wanted]
     stage = _stage(outputs, used, integer)
     places = stage.add_to(builder)
     gradients = dict(zip(used, places[len(outputs) :], strict=True))
