@@ -1,5 +1,8 @@
 """One accurate, fast softmax for NumPy, PyTorch, JAX, CuPy and any array-API library."""
 
+from typing import TYPE_CHECKING, Any
+
+from . import _loading
 from ._api import (
     cross_entropy,
     cross_entropy_backward,
@@ -14,9 +17,23 @@ from ._api import (
     softmax_jacobian,
 )
 from ._call.explain import Explanation, explain
-from ._call.fuse import fuse
 from ._call.portable import portable
-from ._call.value_and_grad import value_and_grad
+
+if TYPE_CHECKING:
+    from ._call.fuse import fuse
+    from ._call.value_and_grad import value_and_grad
+else:
+
+    def __getattr__(name: str) -> Any:
+        """The tracer would be a third of the import's time, so it waits until it is asked for."""
+        if name not in ("fuse", "value_and_grad"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(_loading.module(f"._call.{name}", __name__), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __version__ = "0.2.0.dev0"
 

@@ -60,7 +60,8 @@ def assert_close(found, expected):
 @each_exporter
 @pytest.mark.parametrize("options", [{}, {"temperature": 0.5}, {"mask": ...}], ids=str)
 @pytest.mark.parametrize(
-    ("name", "operator"), [("softmax", "Softmax"), ("log_softmax", "LogSoftmax")]
+    ("name", "operator"),
+    [("softmax", "Softmax"), ("log_softmax", "LogSoftmax"), ("logsumexp", "ReduceLogSumExp")],
 )
 def test_the_runtimes_own_operator_keeps_our_special_values(
     name, operator, options, dynamo, tmp_path
@@ -85,7 +86,7 @@ def test_the_runtimes_own_operator_keeps_our_special_values(
 def test_the_other_functions(dynamo, tmp_path):
     def calls(library, x, other, labels):
         return (
-            library.logsumexp(x),
+            library.logsumexp(x, weights=other * other),
             library.entropy(x, temperature=0.7),
             library.kl_divergence(x, other),
             library.softmax(other, (0, 1)),

@@ -127,6 +127,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("reason", REFUSED)
+@pytest.mark.usefixtures("fuse_at_any_size")
 def test_what_is_not_fused_runs_as_written_and_is_named(reason):
     function = us.fuse(REFUSED[reason])
     path = us.explain(function, X)

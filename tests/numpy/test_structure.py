@@ -26,7 +26,7 @@ MAY_IMPORT = {
     "_tracing": {*BASE, "_graph", "_backends"},
     "_call": {*BASE, "_graph", "_kernels", "_backends", "_functions", "_tracing"},
     "_api": {"_call", "_functions"},
-    "__init__": {"_api", "_call", "_switch"},
+    "__init__": {"_api", "_call", "_loading", "_switch"},
 }
 FRAMEWORKS = {"numpy", "torch", "jax", "cupy", "dask", "tensorflow"}
 DEFINITIONS = [

@@ -54,3 +54,13 @@ def test_a_call_that_needs_few_threads_does_not_end_the_rest_of_the_team():
         print(len(seen - before))
     """
     assert run_python(program) == "0"
+
+
+def test_the_tracer_may_first_be_asked_for_inside_a_compiled_function():
+    program = """
+        import sys, torch, unisoftmax as us
+        assert "unisoftmax._tracing" not in sys.modules
+        step = lambda x: us.value_and_grad(us.logsumexp)(x)[1]
+        print(torch.compile(step, fullgraph=True, backend="aot_eager")(torch.zeros(2)).tolist())
+    """
+    assert run_python(program, "-W", "ignore").endswith("[0.5, 0.5]")

@@ -74,6 +74,9 @@ class Evaluator:
         """For a back end that `exports`."""
         raise NotImplementedError
 
+    def native_sum(self, name: str, axis: int, logits: Array) -> Array:
+        raise NotImplementedError
+
     def in_full_rank(self, array: Array, port: Port, rank: int) -> Array:
         """A view with a dimension for each of the task's axes. One of no dimensions stays so."""
         if not port.axes or port.is_in_full_rank(rank):
@@ -97,7 +100,7 @@ class _Walk:
             found = frozenset().union(*(self.spans[arg] for arg in node.args))
             if node.op in ("input", "position"):
                 found = inputs[node.value].spanned if node.op == "input" else frozenset(axes)
-            self.spans[node] = found.difference(axes) if node.op in REDUCTIONS else found
+            self.spans[node] = found if node.varies else found.difference(axes)
         # The values that nothing needs after each node.
         self.spent: dict[Node, list[Node]] = {node: [] for node in graph.nodes}
         last_user = {arg: node for node in graph.nodes for arg in node.args}
@@ -163,6 +166,8 @@ class _Evaluation:
             case "native":
                 name, fill = node.value
                 return library.native(name, fill, self._task.axes[0], *map(self._array, args))
+            case "native sum":
+                return library.native_sum(node.value, self._task.axes[0], self._array(args[0]))
             case op if op in REDUCTIONS:
                 return self._reduced(node)
         takes_numbers = OPERATIONS[node.op].operator is not None

@@ -10,8 +10,8 @@ from .._loading import is_dynamo_tracing
 from .._switch import switched_off
 from .._tracing.calls import TracedCall, leader, traced
 from .._tracing.reshaping import unchanged
-from .._tracing.stages import program_of
-from .._tracing.values import TracedValue, Untraceable, steps_of
+from .._tracing.stages import COSTLY, program_of
+from .._tracing.values import TracedStep, TracedValue, Untraceable, steps_of
 from . import programs
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -141,13 +141,21 @@ def _prepared(backend: Strided, outputs: Sequence[TracedValue], operands: Sequen
     if devices.count(devices[0]) < len(devices):  # CuPy's cannot go into a set.
         raise Untraceable("the arrays are on several devices")
     steps = steps_of(outputs)
-    swept = sum(max(value.entries for value in (*step.args, *step.results)) for step in steps)
-    if not backend.is_on_gpu(operands[0]) and swept < ENTRIES_A_STEP * (len(steps) + _STEPS_A_CALL):
+    spared = sum(map(_entries_spared, steps))
+    if not backend.is_on_gpu(operands[0]) and spared < ENTRIES_A_STEP * (
+        len(steps) + _STEPS_A_CALL
+    ):
         raise Untraceable("the arrays are too small to gain")
     program = program_of(outputs, len(operands), "int64")
     if not (runner := programs.path(backend, program, operands, backend.explained)).fused:
         raise Untraceable(runner.reason)
     return runner._replace(run=programs.runner(backend, program, operands))
+
+
+def _entries_spared(step: TracedStep) -> float:
+    """Fusing spares a reduction little: it makes no temporary, and ours are kernels already."""
+    share = 0.4 if step.reduces else 2 if step.name in COSTLY else 1
+    return share * max(value.entries for value in (*step.args, *step.results))
 
 
 def _is_view_of_another(value: TracedValue, outputs: Sequence[TracedValue]) -> bool:

@@ -14,7 +14,22 @@ from .temperature import lifted, scaled
 _OPTIONS: dict[str, Any] = {"mask": Mask(), "temperature": Temperature(), "weights": Weights()}
 
 
-@define(x=Logits(), **_OPTIONS, gives=[PerSlice()], widens="on accelerators")
+def _exported(
+    xp: Namespace,
+    along: Along,
+    x: Array,
+    mask: Array = None,
+    temperature: Array = None,
+    weights: Array = None,
+    offset: Array = None,
+) -> Array:
+    """A runtime's own operator takes no weights, and does not shift before it scales."""
+    if weights is None and offset is None and (temperature is None or temperature.early is None):
+        return along.native_sum("logsumexp", cooled(masked(xp, x, mask), temperature))
+    return logsumexp(xp, along, x, mask, temperature, weights, offset)
+
+
+@define(x=Logits(), **_OPTIONS, gives=[PerSlice()], widens="on accelerators", exported=_exported)
 def logsumexp(
     xp: Namespace,
     along: Along,

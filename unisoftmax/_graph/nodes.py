@@ -28,6 +28,7 @@ class Node:
     merged      its first argument, a sum. The second is that sum's merge rule; see `rounds.py`
     shortcut    its first argument. The third is as good where the second, one a slice, holds
     native      see `Along.native`. `value` is its name and its fill
+    native sum  see `Along.native_sum`. `value` is its name
     own         inside a merge rule, one tile's own value of its argument
     """
 
@@ -133,7 +134,7 @@ def rewritten(
 
 
 def _varies(op: str, args: Sequence[Node]) -> bool:
-    if op in REDUCTIONS or op == "merged":
+    if op in (*REDUCTIONS, "merged", "native sum"):
         return False
     return op in ("position", "spread", "own") or any(arg.varies for arg in args)
 

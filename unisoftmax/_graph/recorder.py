@@ -144,6 +144,10 @@ class Along:
         args = [spread(logits.node), *([] if factor is None else [factor.node])]
         return Symbol(Node("native", args, logits.dtype, [name, fill]))
 
+    def native_sum(self, name: str, logits: Array) -> Array:
+        """As `native`, for a function that gives one value a slice."""
+        return Symbol(Node("native sum", [spread(logits.node)], logits.dtype, name))
+
     # Merge rules, which save a split slice a round; see `rounds.py`.
 
     def merged(self, total: Array, share: Array) -> Array:

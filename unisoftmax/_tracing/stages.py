@@ -28,7 +28,7 @@ _LINEAR: dict[str, list[tuple[bool, ...]]] = {
     **{name: [(True,)] for name in ("negative", "positive", "astype", "a view")},
 }
 
-_COSTLY = ("exp", "expm1", "log", "log1p", "log2", "log10", "logaddexp", "pow", "tanh")
+COSTLY = ("exp", "expm1", "log", "log1p", "log2", "log10", "logaddexp", "pow", "tanh")
 _FAR_SMALLER = 200  # So that such temporaries stay well under 1% of the memory.
 
 
@@ -91,7 +91,7 @@ def _worth_taking_once(
     for step in steps:
         if step.reduces or not tied.isdisjoint(step.args):
             tied.update(step.results)
-        elif step.name in _COSTLY and 1 < step.results[0].entries <= most // _FAR_SMALLER:
+        elif step.name in COSTLY and 1 < step.results[0].entries <= most // _FAR_SMALLER:
             costly += step.results
     return costly
 

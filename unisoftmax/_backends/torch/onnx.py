@@ -43,6 +43,9 @@ class OnnxEvaluator(TorchEvaluator):
             (logits, peak),
         )
 
+    def native_sum(self, name: str, axis: int, logits: Array) -> Array:
+        return getattr(torch, name)(logits, axis, keepdim=True)
+
 
 def _branches(operator: Callable[..., Tensor]) -> tuple[Callable[..., Tensor], ...]:
     def plain(logits: Tensor, factor: Tensor | None, axis: int) -> Tensor:
