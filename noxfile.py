@@ -41,10 +41,12 @@ def backend(session: nox.Session, backend: str) -> None:
 
 @nox.session
 def together(session: nox.Session) -> None:
-    """The harness across all CPU back ends at once, its own tests, and the manual's snippets."""
-    install(session, "test", "scipy", "strict", "torch", "jax", "dask", "tensorflow")
+    """That all CPU back ends agree; the harness's own tests; and the manual's snippets."""
+    install(session, "test", "scipy", "strict", "torch", "jax", "dask", "tensorflow", "containers")
     names = ["numpy", "strict", "torch", "jax", "dask", "tensorflow"]
-    session.run("python", "-m", "conformance", *(f"--backend={name}" for name in names))
+    # Every other check needs one back end, and has run in its own session.
+    backends = [f"--backend={name}" for name in names]
+    session.run("python", "-m", "conformance", "--check=agreement.*", *backends)
     pytest(session, "--backend=numpy", "tests/harness", "tests/docs", "tests/benchmarks")
 
 

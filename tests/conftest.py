@@ -19,7 +19,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _NEEDS = {
-    "docs": ["torch", "jax", "dask", "tensorflow", "scipy"],
+    "docs": ["torch", "jax", "dask", "tensorflow", "scipy", "pandas", "xarray"],
     "benchmarks": ["scipy"],
     "torch": ["torch"],
     "jax": ["jax"],

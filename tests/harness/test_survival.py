@@ -19,7 +19,12 @@ def started(tmp_path, source, *options, backends=("--backend=numpy",)):
     words += ["--json=report.json", "--html=report.html", *options]
     environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONIOENCODING": "ascii"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return subprocess.Popen([sys.executable, *words], cwd=tmp_path, env=environment, **pipes)
+    # A job that a shell starts in the background ignores SIGINT, and a child would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen([sys.executable, *words], cwd=tmp_path, env=environment, **pipes)
+    finally:
+        signal.signal(signal.SIGINT, before)
 
 
 def finished(*arguments, **options):
