@@ -114,12 +114,22 @@ def signed_weights(x: Array) -> Array:
     return weights.astype(x.dtype)
 
 
+def offsetting_weights(x: Array) -> tuple[Array, int, Array]:
+    """Rising logits, most too low for exp, and weights that make all their terms alike."""
+    reach = -0.7 * np.log(np.finfo(x.dtype).tiny)
+    logits = np.linspace(-reach, reach, x.shape[-1]) + np.zeros(x.shape)
+    weights = np.exp(normal(x.shape, np.float64, 1.0, seed=6) - logits)
+    return logits.astype(x.dtype), -1, weights.astype(x.dtype)
+
+
 def _weighted_sums(trial: Trial) -> Iterator[tuple[Array, int, Array]]:
     x = np.concatenate([rows(), rows()[::-1], special_rows(), special_rows()])
     yield x, -1, signed_weights(x)
+    yield offsetting_weights(x)
     if not trial.backend.costly_shapes:
         for x in rows(LENGTH, "float64"), rows(5), rows(20_011)[:8]:
             yield x, -1, signed_weights(x)
+            yield offsetting_weights(x)
         yield rows().T, 0, signed_weights(rows()).T
         yield rows(), -1, signed_weights(rows())[1]
 

@@ -70,7 +70,7 @@ def logsumexp_backward(
         error, flushed = np.where(s.temperature == 1, 10, 12) * s.u + s.sensitivity * s.u, s.flushed
     else:
         error = (12 + 2 * s.finite_gap) * s.u + s.error / (1 - s.error)
-        flushed = s.flushed * (1 + (1 + largest_in_row(np.abs(s.b))) / np.abs(rounded(s.sum)))
+        flushed = s.flushed + s.flushed_terms / np.abs(rounded(s.sum))
     bound = s.cooled(error * np.abs(rounded(shares) * g)) + flushed * s.gradient_scale(g)
     result = s.result(s.cooled(shares * g), bound)
     result.unspecify(~np.isfinite(g) | (s.error >= 1))
@@ -112,7 +112,13 @@ class _Sum(Logits):
         kept = self.slices.rows(kept & ~np.ma.getmask(x))
         self.b = np.where(kept, self.operand(1.0 if weights is None else weights), 0.0)
         self.infinite = total(np.where(kept & (self.given == np.inf), self.b * np.inf, 0.0))
-        self.terms = self.e * self.b
+        self.terms = self.e
+        if weights is not None:  # A weight may bring back an `e` that underflows float64.
+            root = where(self.live, exp(self.gap * -0.5), 0.0)
+            self.terms = root * self.b * root
+            self.finite_gap = np.where(rounded(root) > 0, rounded(self.gap), 0.0)
+        # A flushed root, squared, times the largest weight there is: 4 smallest normal numbers.
+        self.flushed_terms = self.flushed * (1 + np.minimum(largest_in_row(np.abs(self.b)), 4))
         top, lesser = (
             total(np.where(self.top, self.b, 0.0)),
             total(where(self.top, 0.0, self.terms)),
@@ -133,5 +139,5 @@ class _Sum(Logits):
         is_lone = total((self.live & (self.finite_gap == 0) & (sizes > 0)).astype(float)) == 1
         sizes = np.where(self.top & is_lone, np.minimum(np.abs(top), np.abs(top - 1)), sizes)
         error = self.u * total((24 + 2 * self.finite_gap) * sizes)
-        error += self.flushed * (1 + largest_in_row(np.abs(self.b)))
+        error += self.flushed_terms
         return np.where(any_in_row(self.live), np.minimum(error / size, 1), 0.0)

@@ -64,3 +64,11 @@ def test_no_temperature_is_clamped(dtype, temperature, x, kind, backend):
         expected = np.array(logs, float).astype(dtype)
     found = backend.to_numpy(us.log_softmax(backend.from_numpy(x), temperature=given))
     np.testing.assert_allclose(found, expected, rtol=20 * np.finfo(dtype).eps)
+
+
+def test_weights_bring_back_a_whole_tile_that_lies_too_low_for_exp(backend):
+    x = np.repeat(np.float32([0, -130]), [1, 400_000])
+    weights = np.where(x == 0, np.float32(1e-30), np.float32(1e30))
+    exact = np.log(np.exp(x.astype(float)) @ weights)
+    found = us.logsumexp(backend.from_numpy(x), weights=backend.from_numpy(weights))
+    np.testing.assert_allclose(backend.to_numpy(found), exact, rtol=1e-6)

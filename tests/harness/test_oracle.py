@@ -204,6 +204,11 @@ def test_the_measures_and_their_gradients_match_mpmath(dtype):
                 assert_negligible(expected, true[name])
 
 
+def test_a_weight_brings_back_a_term_that_underflows_float64():
+    x, weights = np.array([0.0, -800, -900]), np.array([1e-200, 1e150, 1e200])
+    assert_negligible(oracle.logsumexp(x, weights=weights), exact.weighted_logsumexp(x, weights))
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_weighted_sums_and_losses_match_mpmath(dtype):
     for x, rng in slices(dtype):

@@ -142,8 +142,9 @@ def _magnitude_and_sign(
     if weights is None:
         total, log_total = xp.where(s.peak == inf, inf, s.total()), s.log_total()
     else:
-        weights = _unmasked(xp, mask, weights)
-        total, excess = s.total(weights * s.e), s.excess(weights * s.e)
+        s, weights = _Weighted(*s), _unmasked(xp, mask, weights)
+        terms = s.times_exp(weights, s.d)
+        total, excess = s.total(terms), s.excess(terms)
         total = xp.where(s.peak == inf, along.sum(weights * xp.where(x == inf, inf, 0.0)), total)
         log_total = xp.where(abs(total - 1) < 0.5, xp.log1p(excess), xp.log(abs(total)))
     peak = cooled(s.peak if offset is None else s.peak + offset, temperature)
@@ -152,11 +153,19 @@ def _magnitude_and_sign(
     return magnitude, xp.where(xp.isnan(magnitude), nan, sign)
 
 
+class _Weighted(Shifted):
+    """Shifted logits whose terms have weights of any size."""
+
+    def times_exp(self, values: Array, gap: Array) -> Array:
+        root = self.xp.exp(gap * 0.5)  # A large weight can bring back an exp(gap) that underflows.
+        return values * root * root
+
+
 def _weighted_terms(
     xp: Namespace, along: Along, x: Array, mask: Array, temperature: Array, weights: Array
 ) -> tuple[Shifted, Array]:
-    s = shifted(xp, along, _kept(xp, x, mask, weights), temperature)
-    return s, _unmasked(xp, mask, weights) * s.e
+    s = _Weighted(*shifted(xp, along, _kept(xp, x, mask, weights), temperature))
+    return s, s.times_exp(_unmasked(xp, mask, weights), s.d)
 
 
 def _kept(xp: Namespace, x: Array, mask: Array, weights: Array) -> Array:

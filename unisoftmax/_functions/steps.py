@@ -31,10 +31,13 @@ class Shifted(NamedTuple):
     def e(self) -> Array:
         return self.xp.exp(self.d)
 
+    def times_exp(self, values: Array, gap: Array) -> Array:
+        return values * self.xp.exp(gap)
+
     def total(self, terms: Array = None) -> Array:
         """The sum of `e`, or of `terms` that are multiples of it."""
         total = self.along.sum(self.e if terms is None else terms)
-        return self.along.merged(total, self.along.own(total) * self.xp.exp(self.drop))
+        return self.along.merged(total, self.times_exp(self.along.own(total), self.drop))
 
     @property
     def p(self) -> Array:
@@ -54,7 +57,7 @@ class Shifted(NamedTuple):
 
     def lesser(self, terms: Array, total: Array) -> Array:
         """The sum of `terms` that are those of `total` but for the top entry."""
-        return self.beside_top(terms, self.along.own(total) * self.xp.exp(self.drop))
+        return self.beside_top(terms, self.times_exp(self.along.own(total), self.drop))
 
     def log_total(self) -> Array:
         return self.xp.log1p(self.excess(self.e))
