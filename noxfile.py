@@ -15,6 +15,8 @@ EVERY_BACKEND = "tests/backends"
 def install(session: nox.Session, *groups: str) -> None:
     needs = nox.project.dependency_groups(PROJECT, *groups)
     session.install("--no-compile", "--quiet", *PROJECT["project"]["dependencies"], *needs)
+    # What is imported is then compiled once, and not in each process that a test starts.
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
 
 
 def pytest(session: nox.Session, *arguments: str) -> None:
