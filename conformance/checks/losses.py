@@ -115,7 +115,7 @@ def signed_weights(x: Array) -> Array:
 
 
 def offsetting_weights(x: Array) -> tuple[Array, int, Array]:
-    """Rising logits, most too low for exp, and weights that make all their terms alike."""
+    """Rising logits, the first of them too low for exp, and weights that even out their terms."""
     reach = -0.7 * np.log(np.finfo(x.dtype).tiny)
     logits = np.linspace(-reach, reach, x.shape[-1]) + np.zeros(x.shape)
     weights = np.exp(normal(x.shape, np.float64, 1.0, seed=6) - logits)
