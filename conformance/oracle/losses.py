@@ -144,7 +144,8 @@ class _Target:
         weights = np.ones(1) if weight is None else s.operand(_along(weight, slices))
         scale: Real = s.widen(weights)
         if reduction == "mean":
-            counts = total(given * weights) if self.is_labels else np.ones((slices.count, 1))
+            is_weighted = self.is_labels and weight is not None
+            counts = total(given * weights) if is_weighted else np.ones((slices.count, 1))
             divisor = total(s.widen(np.where(self.ignored, 0.0, counts).reshape(1, -1)))
             scale = where(rounded(divisor) == 0, 0.0, scale / divisor)
         self.of_given = scale * (1.0 - s.widen(np.asarray(self.smoothing)))

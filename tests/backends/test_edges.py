@@ -66,6 +66,13 @@ def test_no_temperature_is_clamped(dtype, temperature, x, kind, backend):
     np.testing.assert_allclose(found, expected, rtol=20 * np.finfo(dtype).eps)
 
 
+def test_a_label_out_of_range_is_not_ignored_in_a_means_divisor(backend):
+    x, labels = np.zeros((2, 2), np.float32), np.int32([0, 7])
+    found = us.cross_entropy_backward(1.0, *map(backend.from_numpy, (x, labels)), reduction="mean")
+    np.testing.assert_allclose(backend.to_numpy(found)[0], [-0.25, 0.25], rtol=1e-6)
+    oracle.cross_entropy_backward(1.0, x, labels, reduction="mean").check(backend.to_numpy(found))
+
+
 def test_weights_bring_back_a_whole_tile_that_lies_too_low_for_exp(backend):
     x = np.repeat(np.float32([0, -130]), [1, 400_000])
     weights = np.where(x == 0, np.float32(1e-30), np.float32(1e30))
