@@ -28,8 +28,8 @@ def test_backend(session: nox.Session, name: str) -> None:
     pytest(session, f"--backend={name}", EVERY_BACKEND, *own)
 
 
-def test_triton(session: nox.Session) -> None:
-    pytest(session, "--backend=numpy", "tests/triton_interpreter")
+def test_triton(session: nox.Session, *options: str) -> None:
+    pytest(session, "--backend=numpy", "tests/triton_interpreter", *options)
     pytest(session, "--backend=numpy", "tests/triton_offline")
 
 
@@ -111,7 +111,8 @@ def oldest(session: nox.Session, backend: str) -> None:
     needs = nox.project.dependency_groups(PROJECT, "test", *(["dask"] if backend == "dask" else []))
     session.install("--no-compile", "--quiet", *pins, *needs)
     if backend == "cuda":
-        test_triton(session)
+        # The oldest CuPy calls the CUDA runtime directly, so it cannot be put on host memory.
+        test_triton(session, "--ignore=tests/triton_interpreter/test_cupy.py")
     else:
         test_backend(session, backend)
 

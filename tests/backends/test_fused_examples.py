@@ -1,14 +1,18 @@
 """The manual's fused functions, on every back end, against plain NumPy in float64."""
 
 import inspect
+from importlib.metadata import version
 
 import numpy as np
 import pytest
+from packaging.version import Version
 
 import unisoftmax as us
 from examples import fused
 from tests.programs import several
 
+# PyTorch 2.11 cannot trace its `array_namespace`, with or without our functions.
+OLD_COMPAT = Version(version("array-api-compat")) < Version("1.16")
 RNG = np.random.default_rng(0)
 ROWS, COLUMNS = 30, 41
 X, OTHER = RNG.normal(0, 3, (2, ROWS, COLUMNS))
@@ -108,9 +112,13 @@ def test_value_and_grad(true, given, example, backend):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore:Dynamo detected")
 @pytest.mark.parametrize("way", ["eager", "functional", "compiled"])
 @each_case
-def test_the_frameworks_own_gradient(true, given, example, way, backend):
+def test_the_frameworks_own_gradient(true, given, example, way, backend, monkeypatch):
     if way not in backend.ways:
         pytest.skip(f"{backend.name} has no {way} autodiff")
+    if (backend.name, way) == ("torch", "compiled") and OLD_COMPAT:
+        from array_api_compat import torch as xp
+
+        monkeypatch.setattr(fused, "array_namespace", lambda x: xp)
     first, *rest = converted(backend, given)
     ones = tuple(backend.from_numpy(np.ones_like(value)) for value in several(true(*given)))
     values, (gradient,) = backend.vjp(lambda x: several(example(x, *rest)), [first], ones, way)

@@ -128,6 +128,18 @@ def _round_to_bfloat16(truncating):
     return cast
 
 
+def _fuse_float32(fma):
+    """Triton 3.6's interpreter rounds the product, where a GPU rounds only the sum."""
+
+    def create_fma(self, x, y, z):
+        if z.data.dtype != np.float32:
+            return fma(self, x, y, z)
+        wide = x.data.astype(np.float64) * y.data + z.data
+        return interpreter.TensorHandle(wide.astype(np.float32), tl.float32)
+
+    return create_fma
+
+
 def _keep_booleans(splat):
     """The interpreter labels a comparison with its operands' type, and broadcasts it as that."""
 
@@ -151,6 +163,7 @@ def mock_driver(monkeypatch):
     reductions, builder = interpreter.ReduceOps, interpreter.InterpreterBuilder
     monkeypatch.setattr(reductions, "generic_reduce", _reduce_with_numpy(reductions.generic_reduce))
     monkeypatch.setattr(builder, "cast_impl", _round_to_bfloat16(builder.cast_impl))
+    monkeypatch.setattr(builder, "create_fma", _fuse_float32(builder.create_fma))
     monkeypatch.setattr(builder, "create_splat", _keep_booleans(builder.create_splat))
     guard_results(monkeypatch)
     monkeypatch.setattr(building, "_built", {})
